@@ -1,0 +1,65 @@
+//! Settings of one replica.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use crate::{Error, ShardCount, Trace};
+
+/// Settings of one replica. Start from [`Config::default`] and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where the Leases live. Default: the client's namespace.
+    pub namespace: Option<String>,
+    /// Names this replica to people; it need not be unique. Default: `HOSTNAME`.
+    pub identity: String,
+    /// Seeds the shard count of a new ring. A ring that exists keeps its own. Default: 16.
+    pub shards: ShardCount,
+    /// How long a silent replica keeps its shards. Whole seconds, at least 2. Default: 8 s.
+    pub lease_duration: Duration,
+    /// A watch that delivers nothing for this long is reopened. The default, 65 s, is just
+    /// above the API server's bookmark period, so a healthy watch never is.
+    pub watch_timeout: Duration,
+    /// A shard with pending work and no finished pass for this long is let go. Default: 2 min.
+    pub stall_timeout: Duration,
+    /// How many subjects this replica writes for at once, per controller. Default: 16.
+    pub concurrency: NonZeroU32,
+    /// The most writes a second, per controller. Lease traffic is exempt. Default: no limit.
+    pub write_rate: Option<NonZeroU32>,
+    /// Puts a span that has not been entered yet into the trace that a plan names with
+    /// [`Steps::trace`](crate::Steps::trace). Default: does nothing.
+    pub join_trace: fn(&tracing::Span, &Trace),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            namespace: None,
+            identity: std::env::var("HOSTNAME").unwrap_or_else(|_| format!("pid-{}", std::process::id())),
+            shards: ShardCount::default(),
+            lease_duration: Duration::from_secs(8),
+            watch_timeout: Duration::from_secs(65),
+            stall_timeout: Duration::from_secs(120),
+            concurrency: NonZeroU32::MIN.saturating_add(15),
+            write_rate: None,
+            join_trace: |_, _| {},
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let lease = self.lease_duration;
+        let problem = if !(2..=3600).contains(&lease.as_secs()) || lease.subsec_nanos() != 0 {
+            "the Lease duration must be whole seconds, from 2 s to 1 h"
+        } else if self.identity.is_empty() {
+            "the identity must not be empty"
+        } else if self.watch_timeout < Duration::from_secs(1) {
+            "the watch timeout must be at least 1 s"
+        } else if self.stall_timeout < Duration::from_secs(1) {
+            "the stall timeout must be at least 1 s"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Setting(problem.into()))
+    }
+}

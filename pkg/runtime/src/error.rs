@@ -1,0 +1,25 @@
+//! What can stop the runtime from starting. Once it runs, faults are logged and retried.
+
+/// An error from setting up or administering a ring.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting or a name cannot be used.
+    #[error("{0}")]
+    Setting(String),
+    /// The Kubernetes client could not be built.
+    #[error("cannot build a Kubernetes client")]
+    Client(#[source] Box<kube::Error>),
+    /// The thread that renews Leases could not be started.
+    #[error("cannot start the Lease thread")]
+    Thread(#[source] std::io::Error),
+    /// A ring's Leases could not be read or written.
+    #[error("cannot use the Leases of ring {ring}")]
+    Leases {
+        /// The ring's name.
+        ring: String,
+        /// What the client said.
+        #[source]
+        source: Box<kube::Error>,
+    },
+}

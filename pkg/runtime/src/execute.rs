@@ -1,0 +1,150 @@
+//! Runs one subject's steps, and teaches the caches what each did.
+
+use std::collections::VecDeque;
+
+use tracing::{Instrument, Span, field::Empty, info_span};
+
+use crate::{
+    Answer, Failure, ObjectId, Verb, Write,
+    cache::decode::{Envelope, Page},
+    input::Placement,
+    metrics::Outcome,
+    plan::Step,
+    replica::Replica,
+    shard::{Doubt, Shard},
+    transport::{Call, Transport},
+    write::Seen,
+};
+
+pub(crate) struct Executor<'a> {
+    pub replica: &'a Replica,
+    pub shard: &'a Shard,
+    pub transport: &'a dyn Transport,
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub answers: Vec<Answer>,
+    /// Failures of optional writes.
+    pub tolerated: Vec<Failure>,
+    /// The failure that ended the steps early.
+    pub stopped: Option<Failure>,
+    pub writes: u64,
+    /// It did more than ask.
+    pub acted: bool,
+}
+
+/// Where these steps last left an object.
+type Written = Vec<(String, ObjectId, Seen)>;
+
+impl Executor<'_> {
+    pub async fn run(&self, steps: Vec<Step>) -> Report {
+        let (mut report, mut written, mut steps) = (Report::default(), Written::new(), VecDeque::from(steps));
+        while let Some(step) = steps.pop_front() {
+            report.acted |= !matches!(step, Step::Ask(_));
+            let result = match step {
+                Step::Ask(query) => self.transport.send(&Call::list(&query)).await.and_then(|text| {
+                    let page = serde_json::from_str(&text).map_err(Failure::other)?;
+                    report.answers.push(Answer::new(query, &page, self.transport.now()));
+                    Ok(())
+                }),
+                Step::Perform(..) if !self.transport.may_act() => {
+                    Err(Failure { fenced: true, ..Failure::other("the shard's permit has lapsed") })
+                }
+                Step::Perform(effect, request) => match self.replica.world.effects[effect](request).await {
+                    Ok(writes) => {
+                        writes.into_iter().rev().for_each(|write| steps.push_front(Step::Write(write)));
+                        Ok(())
+                    }
+                    Err(error) => Err(Failure::other(error)),
+                },
+                Step::Write(write) => {
+                    report.writes += 1;
+                    let (verb, resource) = (write.verb.name(), &write.resource().plural);
+                    let span = info_span!("write", verb, resource, write.subresource, object = %write.id, code = Empty);
+                    match self.write(&write, &mut written).instrument(span).await {
+                        Err(failure) if write.optional && !failure.fenced => {
+                            report.tolerated.push(Failure { write: Some(write.into()), ..failure });
+                            Ok(())
+                        }
+                        result => result.map_err(|failure| Failure { write: Some(write.into()), ..failure }),
+                    }
+                }
+            };
+            if let Err(failure) = result {
+                report.stopped = Some(failure);
+                break;
+            }
+        }
+        report
+    }
+
+    async fn write(&self, write: &Write, written: &mut Written) -> Result<(), Failure> {
+        let same = |(plural, id, _): &&(String, ObjectId, Seen)| *plural == write.resource().plural && *id == write.id;
+        let seen = written.iter().rfind(same).map(|(.., seen)| seen).or(write.seen.as_ref()).cloned();
+        let result = self.transport.send(&Call::write(write, seen.as_ref(), self.label(write))?).await;
+        self.replica.metrics.wrote(match &result {
+            Ok(_) => Outcome::Done,
+            Err(failure) if failure.fenced => Outcome::Fenced,
+            Err(failure) if failure.is_race() => Outcome::Conflict,
+            Err(_) => Outcome::Failed,
+        });
+        let doubt = |doubt| {
+            if let Some(input) = write.kind.input.filter(|_| !write.id.name().is_empty()) {
+                self.shard.doubt(input, write.id.clone(), doubt);
+            }
+        };
+        match result {
+            Ok(_) if matches!(write.verb, Verb::Delete | Verb::Post) => {
+                doubt(seen.map_or(Doubt::Read, |seen| Doubt::Past(seen.version)));
+            }
+            Ok(text) => {
+                let meta = serde_json::from_str::<Envelope<'_>>(&text).map_err(Failure::other)?.metadata;
+                let seen = Seen { uid: meta.uid.to_string(), version: meta.version() };
+                if let Some(input) = write.kind.input {
+                    let entry = self.replica.decode(input, &text)?;
+                    self.replica.learned(self.shard, input, &entry.id.clone(), Some(entry), seen.version);
+                }
+                written.push((write.resource().plural.clone(), write.id.clone(), seen));
+            }
+            Err(failure) => {
+                Span::current().record("code", failure.code);
+                // A race proves the cache stale, and without an answer the write may have landed.
+                if !failure.fenced && (failure.is_race() || failure.code.is_none_or(|code| code >= 500)) {
+                    doubt(Doubt::Read);
+                }
+                let already_gone = write.verb == Verb::Delete && failure.code == Some(404);
+                return if already_gone { Ok(()) } else { Err(failure) };
+            }
+        }
+        Ok(())
+    }
+
+    /// The shard label rides on creates and patches, which saves it a write of its own.
+    fn label(&self, write: &Write) -> Option<(&str, String)> {
+        let input = write.kind.input.filter(|input| self.replica.source(*input).placement == Placement::Labelled)?;
+        let shard = match write.verb {
+            Verb::Create => {
+                let decoded = self.replica.world.inputs[input].decode(&write.id, &write.body.to_string());
+                self.replica.ring.shard_of(&decoded.ok()??.0)
+            }
+            Verb::Merge | Verb::Strategic => {
+                self.shard.stores[input].get(&write.id).filter(|e| !e.is_filed())?.shard()?
+            }
+            Verb::Set | Verb::Delete | Verb::Post => return None,
+        };
+        Some((&self.replica.label.key, self.replica.label.value(shard)))
+    }
+
+    /// Reads one object live. A list says at which version an object was absent; a 404 does not.
+    pub async fn resolve(&self, input: usize, id: &ObjectId) -> Result<(), Failure> {
+        let text = match self.transport.send(&Call::list(&self.replica.whole_input(input).object(id))).await {
+            Err(failure) if failure.code == Some(404) && self.replica.source(input).optional => return Ok(()),
+            reply => reply?,
+        };
+        let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::other)?;
+        let entry = page.items.first().map(|item| self.replica.decode(input, item.get())).transpose()?;
+        self.replica.learned(self.shard, input, id, entry, page.metadata.version());
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Looking at rings and resharding them, from outside.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::records::{Layout, RING, SHARDS};
+use crate::{Error, ShardCount, ShardId};
+
+/// A ring, as its Leases describe it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RingStatus {
+    /// `<operator>-<controller>`.
+    pub name: String,
+    /// The count in force.
+    pub count: ShardCount,
+    /// Every shard under that count.
+    pub shards: Vec<ShardStatus>,
+    /// The replicas.
+    pub members: Vec<MemberStatus>,
+}
+
+/// One shard of a [`RingStatus`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ShardStatus {
+    /// Its number.
+    pub shard: ShardId,
+    /// The identity of its owner, if that is a member.
+    pub owner: Option<String>,
+    /// How often it was claimed.
+    pub epoch: i32,
+    /// When the owner claimed it, by the owner's clock.
+    pub since: Option<Timestamp>,
+}
+
+/// One replica of a [`RingStatus`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MemberStatus {
+    /// Its identity.
+    pub identity: String,
+    /// The name of its member Lease.
+    pub lease: String,
+    /// How many shards it owns.
+    pub shards: usize,
+    /// Its last renewal, by its own clock.
+    pub renewed: Option<Timestamp>,
+}
+
+/// Reads every ring whose Leases are in `namespace`.
+pub async fn rings(client: &Client, namespace: &str) -> Result<Vec<RingStatus>, Error> {
+    let api = Api::<Lease>::namespaced(client.clone(), namespace);
+    let listed = api.list(&ListParams::default().labels(RING)).await;
+    let leases = listed.map_err(|source| Error::Leases { ring: format!("{namespace}/*"), source: source.into() })?;
+    let names: BTreeSet<_> = leases.iter().filter_map(|lease| lease.labels().get(RING)).collect();
+    Ok(names.into_iter().filter_map(|ring| describe(&Layout { ring: ring.clone() }, &leases.items)).collect())
+}
+
+fn describe(layout: &Layout, leases: &[Lease]) -> Option<RingStatus> {
+    let listing = layout.read(leases);
+    let count = listing.count()?;
+    let spec = |name: &str| leases.iter().find(|lease| lease.name_any() == name)?.spec.clone();
+    let shards = count.shards().map(|shard| {
+        let held = listing.owner(shard).and(spec(&layout.shard_name(shard))).unwrap_or_default();
+        let epoch = listing.shards.get(&shard).map_or(0, |lease| lease.epoch);
+        ShardStatus { shard, owner: held.holder_identity, epoch, since: held.acquire_time.map(|time| time.0) }
+    });
+    let members = listing.members.iter().map(|(uid, member)| {
+        let spec = spec(&member.name).unwrap_or_default();
+        MemberStatus {
+            identity: spec.holder_identity.unwrap_or_default(),
+            lease: member.name.clone(),
+            shards: count.shards().filter(|shard| listing.owner(*shard) == Some(uid)).count(),
+            renewed: spec.renew_time.map(|time| time.0),
+        }
+    });
+    let mut members: Vec<_> = members.collect();
+    members.sort_by(|a, b| (&a.identity, &a.lease).cmp(&(&b.identity, &b.lease)));
+    Some(RingStatus { name: layout.ring.clone(), count, shards: shards.collect(), members })
+}
+
+/// Changes the shard count in force. The replicas do the rest: they stop, put a tombstone on
+/// every old shard Lease, and take the new shards one Lease duration later.
+pub async fn reshard(client: &Client, namespace: &str, ring: &str, count: ShardCount) -> Result<(), Error> {
+    let name = Layout { ring: ring.into() }.ring_name();
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {SHARDS: count.to_string()}}}));
+    let patched =
+        Api::<Lease>::namespaced(client.clone(), namespace).patch(&name, &PatchParams::default(), &patch).await;
+    patched.map(drop).map_err(|source| Error::Leases { ring: ring.into(), source: source.into() })
+}

@@ -1,0 +1,166 @@
+//! The task that owns one shard for one term.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use kube::Client;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{Instrument, debug, error, field::Empty, info_span};
+
+use crate::{
+    Config, Plan,
+    cache::feed::Feed,
+    clock::ServerClock,
+    lease::permit::Permit,
+    pass::{Worker, backoff},
+    replica::Replica,
+    transport::{Fenced, Throttle},
+};
+
+/// What a replica's shards share under one shard count.
+pub(crate) struct Running {
+    pub replica: Arc<Replica>,
+    client: Client,
+    config: Config,
+    clock: Arc<ServerClock>,
+    throttle: Arc<Throttle>,
+    feeds: Vec<Feed>,
+}
+
+impl Running {
+    pub fn new(replica: Replica, client: Client, config: Config, clock: Arc<ServerClock>) -> Self {
+        let replica = Arc::new(replica);
+        let feeds = replica.feeds(None).map(|id| Feed::spawn(client.clone(), &replica, id, config.watch_timeout));
+        let (feeds, throttle) = (feeds.collect(), Arc::new(Throttle::new(&config)));
+        Self { replica, client, config, clock, throttle, feeds }
+    }
+
+    /// Ends when the permit closes and nothing is in flight.
+    pub async fn serve(&self, permit: &Arc<Permit>) {
+        let shard = self.replica.open(permit.shard);
+        let spawn = |id| Feed::spawn(self.client.clone(), &self.replica, id, self.config.watch_timeout);
+        let own: Vec<_> = self.replica.feeds(Some(permit.shard)).map(spawn).collect();
+        // Shared caches list again too, since they must include the last owner's writes. Strays
+        // come first: an object that is labelled in between then shows in both lists, not neither.
+        let synced = async {
+            join_all(self.feeds.iter().map(Feed::refresh)).await;
+            join_all(own.iter().map(Feed::refresh)).await;
+        };
+        let synced = tokio::select! {
+            synced = self.unless_stalled(permit, synced) => synced.is_some(),
+            () = permit.closed() => false,
+        };
+        if synced {
+            self.replica.metrics.opened(&shard, &self.replica);
+            shard.coalescer.lock().whole_at(Instant::now());
+            self.work(Worker::new(self.replica.clone(), shard, self.config.join_trace), permit).await;
+        }
+        self.replica.close(permit.shard);
+    }
+
+    async fn work(&self, mut worker: Worker, permit: &Arc<Permit>) {
+        let transport = Fenced { client: self.client.clone(), permit: permit.clone(), throttle: self.throttle.clone() };
+        let shard = worker.shard.clone();
+        loop {
+            let due = async {
+                loop {
+                    let due = shard.coalescer.lock().due();
+                    match due {
+                        Some(due) if due <= Instant::now() => return permit.valid().await,
+                        Some(due) => drop(tokio::time::timeout_at(due, shard.woken.notified()).await),
+                        None => shard.woken.notified().await,
+                    }
+                }
+            };
+            tokio::select! {
+                biased;
+                () = permit.closed() => return,
+                () = due => {}
+            }
+            match self.unless_stalled(permit, self.pass(worker, &transport)).await.flatten() {
+                Some(next) => worker = next,
+                None => return,
+            }
+        }
+    }
+
+    /// Lets the shard go if `work` makes no progress. Time without a valid permit does not count,
+    /// because in an outage no other replica would do better.
+    async fn unless_stalled<T>(&self, permit: &Permit, work: impl Future<Output = T>) -> Option<T> {
+        let stalled = async {
+            let mut strikes = 0;
+            while strikes < 8 {
+                sleep(self.config.stall_timeout / 8).await;
+                strikes = if permit.is_valid() { strikes + 1 } else { 0 };
+            }
+        };
+        let abandoned = async {
+            permit.closed().await;
+            sleep(self.config.lease_duration / 2).await;
+        };
+        tokio::select! {
+            biased;
+            done = work => Some(done),
+            () = abandoned => None,
+            () = stalled => {
+                error!(shard = %permit.shard, "no pass finished in {:?}; letting the shard go", self.config.stall_timeout);
+                permit.stall();
+                None
+            }
+        }
+    }
+
+    /// `None` if the shard's term ended meanwhile.
+    async fn pass(&self, mut worker: Worker, transport: &Fenced) -> Option<Worker> {
+        let permit = &transport.permit;
+        let observing = Instant::now();
+        for strikes in 0.. {
+            let Err(failure) = worker.observe(transport).await else { break };
+            debug!(shard = %permit.shard, error = failure.message, "cannot confirm the last writes; retrying");
+            if timeout(backoff(strikes).min(Duration::from_secs(2)), permit.closed()).await.is_ok() {
+                return None;
+            }
+        }
+        let (started, wall) = (Instant::now(), self.clock.now());
+        let trigger = Arc::new(worker.trigger(started));
+        if !trigger.whole && trigger.keys.is_empty() {
+            worker.execute(&trigger, Plan::default(), wall, transport).await;
+            return Some(worker);
+        }
+        if trigger.whole {
+            let resync = self.replica.world.resync.mul_f64(0.9 + fastrand::f64() / 5.0);
+            started.checked_add(resync).into_iter().for_each(|at| worker.shard.coalescer.lock().whole_at(at));
+        }
+        let span = info_span!(
+            parent: None,
+            "pass",
+            controller = self.replica.world.name,
+            shard = permit.shard.0,
+            epoch = permit.epoch,
+            trigger = if trigger.whole { "whole" } else { "targeted" },
+            events = trigger.events,
+            objects = worker.shard.stores.iter().map(|store| store.snapshot().len()).sum::<usize>(),
+            writes = Empty,
+        );
+        // Whether there is a pass at all is known only after observing, so this span is a record.
+        let waited_ms = started.duration_since(observing).as_secs_f64() * 1e3;
+        info_span!(parent: &span, "observe", waited_ms).in_scope(|| ());
+
+        // On its own thread, so that a heavy plan delays neither the watches nor other shards.
+        let (planning, cause) = (info_span!(parent: &span, "plan"), trigger.clone());
+        let planned = tokio::task::spawn_blocking(move || {
+            let plan = planning.in_scope(|| worker.plan(&cause, started, wall));
+            (worker, plan)
+        });
+        let (mut worker, plan) = planned.await.ok()?;
+        if let Some(plan) = plan {
+            let execute = worker.execute(&trigger, plan, wall, transport);
+            span.record("writes", execute.instrument(info_span!(parent: &span, "execute")).await);
+        }
+        if std::mem::take(&mut worker.gauges_changed) {
+            self.replica.metrics.publish(permit.shard, worker.gauges.values().flatten().cloned().collect());
+        }
+        self.replica.metrics.passed(permit.shard, &trigger, started);
+        Some(worker)
+    }
+}

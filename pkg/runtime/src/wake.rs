@@ -1,0 +1,70 @@
+//! Lets an input say which passes a change calls for.
+
+use crate::{Handle, ObjectId, ShardId, replica::Replica};
+
+/// A change to an object's projection.
+#[non_exhaustive]
+pub struct Change<'a, P> {
+    /// The object.
+    pub id: &'a ObjectId,
+    /// Its key.
+    pub key: &'a str,
+    /// What it was; `None` if it is new.
+    pub old: Option<&'a P>,
+    /// What it is; `None` if it is gone.
+    pub new: Option<&'a P>,
+}
+
+impl<'a, P> Change<'a, P> {
+    /// The projections before and after, as far as they exist.
+    pub fn both(&self) -> impl Iterator<Item = &'a P> + use<'a, P> {
+        self.old.into_iter().chain(self.new)
+    }
+}
+
+pub(crate) enum Target {
+    All,
+    Shard(ShardId),
+    Key(ShardId, String),
+}
+
+/// Collects the passes that a change calls for. Shards on other replicas are passed over.
+pub struct Wake<'a> {
+    pub(crate) replica: &'a Replica,
+    pub(crate) targets: Vec<Target>,
+}
+
+impl Wake<'_> {
+    /// A whole pass on every shard.
+    pub fn all(&mut self) {
+        self.targets.push(Target::All);
+    }
+
+    /// A whole pass on one shard.
+    pub fn shard(&mut self, shard: ShardId) {
+        self.targets.push(Target::Shard(shard));
+    }
+
+    /// A whole pass on the shard of `key`.
+    pub fn owner(&mut self, key: &str) {
+        self.shard(self.replica.ring.shard_of(key));
+    }
+
+    /// A targeted pass for `key`, with no minimum interval.
+    pub fn key(&mut self, key: &str) {
+        self.targets.push(Target::Key(self.replica.ring.shard_of(key), key.into()));
+    }
+
+    /// Whether any object of a broadcast input passes `test` now. This lets one kind's changes
+    /// be judged by another's selectors.
+    pub fn any<P: 'static>(&self, broadcast: &Handle<P>, test: impl FnMut(&P) -> bool) -> bool {
+        let table = self.replica.shared(broadcast.index).map(|store| store.snapshot());
+        table.is_some_and(|table| table.iter().filter_map(|entry| entry.value()).any(test))
+    }
+
+    /// Like [`Wake::any`], over the objects of a broadcast input that have this key.
+    pub fn any_under<P: 'static>(&self, broadcast: &Handle<P>, key: &str, test: impl FnMut(&P) -> bool) -> bool {
+        let table = self.replica.shared(broadcast.index).map(|store| store.snapshot());
+        table.is_some_and(|table| table.under(key).filter_map(|entry| entry.value()).any(test))
+    }
+}

@@ -1,0 +1,104 @@
+//! A controller: its inputs, and the function that plans a pass.
+
+use std::{any::Any, marker::PhantomData, sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+
+use crate::{Handle, Input, Plan, View, Write, input::AnyInput};
+
+pub(crate) type Planner = Box<dyn FnMut(&View<'_>, &mut Plan) + Send>;
+pub(crate) type EffectResult = Result<Vec<Write>, Box<dyn std::error::Error + Send + Sync>>;
+type Performer = dyn Fn(Box<dyn Any + Send>) -> BoxFuture<'static, EffectResult> + Send + Sync;
+
+/// A controller that decides from a view of its shard's whole world.
+///
+/// Declare inputs, then give it a [`plan`](World::plan) function. Run it with
+/// [`Shards::run`](crate::Shards::run), or test it with [`Sim`](crate::Sim).
+#[derive(Clone)]
+pub struct World {
+    pub(crate) name: String,
+    pub(crate) min_interval: Duration,
+    pub(crate) resync: Duration,
+    pub(crate) inputs: Vec<Arc<dyn AnyInput>>,
+    pub(crate) effects: Vec<Arc<Performer>>,
+    pub(crate) planner: Arc<dyn Fn() -> Planner + Send + Sync>,
+    /// Held for writing while a list is merged, and for reading while a pass takes its view.
+    pub(crate) merging: Arc<RwLock<()>>,
+}
+
+impl World {
+    /// A world with no inputs. `name` is part of its Leases' names and of its shard label.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            min_interval: Duration::from_secs(1),
+            resync: Duration::from_secs(600),
+            inputs: Vec::new(),
+            effects: Vec::new(),
+            planner: Arc::new(|| Box::new(|_, _| {})),
+            merging: Arc::default(),
+        }
+    }
+
+    /// The least time from the start of one whole pass on a shard to the next. Default: 1 s.
+    #[must_use]
+    pub fn min_interval(self, min_interval: Duration) -> Self {
+        Self { min_interval, ..self }
+    }
+
+    /// About how often an idle shard gets a whole pass anyway. Default: 10 min.
+    #[must_use]
+    pub fn resync(self, resync: Duration) -> Self {
+        Self { resync, ..self }
+    }
+
+    /// Adds an input. The handle is the only way to read it.
+    pub fn input<K, P>(&mut self, input: Input<K, P>) -> Handle<P>
+    where
+        K: DeserializeOwned + 'static,
+        P: PartialEq + Send + Sync + 'static,
+    {
+        let handle = Handle::new(input.source().resource.clone(), self.inputs.len());
+        self.inputs.push(Arc::new(input));
+        handle
+    }
+
+    /// Adds work outside the API server, such as reloading a proxy. A plan asks for it with
+    /// [`Steps::perform`](crate::Steps::perform). The writes that it returns are made next, and an
+    /// error is retried like a failed write.
+    pub fn effect<E, F>(&mut self, perform: impl Fn(E) -> F + Send + Sync + 'static) -> Effect<E>
+    where
+        E: Send + 'static,
+        F: Future<Output = Result<Vec<Write>, Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+    {
+        self.effects.push(Arc::new(move |request| match request.downcast::<E>() {
+            Ok(request) => perform(*request).boxed(),
+            Err(_) => async { Err("the effect belongs to another world".into()) }.boxed(),
+        }));
+        Effect { index: self.effects.len() - 1, marker: PhantomData }
+    }
+
+    /// Sets the function that plans a pass. It has no client, and may take its time.
+    ///
+    /// Each shard gets a clone, and a new one after a panic or a handover. So it may keep notes
+    /// between passes, but must be right without them.
+    pub fn plan(&mut self, plan: impl FnMut(&View<'_>, &mut Plan) + Clone + Send + Sync + 'static) {
+        self.planner = Arc::new(move || Box::new(plan.clone()));
+    }
+}
+
+/// Names an effect of a [`World`].
+pub struct Effect<E> {
+    pub(crate) index: usize,
+    marker: PhantomData<fn(E)>,
+}
+
+impl<E> Clone for Effect<E> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<E> Copy for Effect<E> {}
