@@ -1,1 +1,72 @@
-fn main() {}
+//! The `shoal` binary: a replica, and the commands that operate one.
+
+mod connect;
+mod run;
+mod telemetry;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{Parser, Subcommand, error::ErrorKind};
+
+/// Kubernetes controllers that scale out.
+#[derive(Parser)]
+#[command(name = "shoal", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a replica
+    Run(Box<run::Args>),
+    /// Print every CustomResourceDefinition as YAML
+    Crds,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) => {
+            eprintln!("{}", run::bad_setting::<Cli>(&error));
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
+    match execute(cli.command) {
+        Ok(code) => code,
+        // The reader has all that it wants, as with `shoal crds | head`.
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {}", format!("{error:#}").replace('\n', " "));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(args) => block_on(run::run(*args))?,
+        Command::Crds => {
+            let mut out = std::io::stdout().lock();
+            for crd in shoal_rollout::crds() {
+                write!(out, "---\n{}", serde_saphyr::to_string(&crd)?)?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // A replica mostly waits for the API server. More threads would only add memory.
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A plan that is stuck on its thread must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

@@ -1,1 +1,19 @@
+//! A real control plane, a simulated fleet, a fault proxy and an invariant checker.
+//!
+//! Nothing here depends on shoal's own crates: replicas are processes, and all that the lab knows
+//! of them it learns from the API server and from `/metrics`.
 
+pub mod api;
+pub mod assets;
+pub mod audit;
+pub mod checker;
+pub mod cluster;
+pub mod fleet;
+mod lab;
+pub mod process;
+pub mod proxy;
+pub mod replica;
+mod wait;
+
+pub use lab::{Lab, NAMESPACE, Options, build_shoal};
+pub use wait::{eventually, within};

@@ -101,6 +101,11 @@ impl Metrics {
         self.live.own.lock().insert((gauge.name.clone(), gauge.labels.clone()), gauge);
     }
 
+    /// The value of a gauge that was [set](Metrics::set) with no labels.
+    pub fn get(&self, name: &str) -> Option<i64> {
+        self.live.own.lock().get(&(name.to_owned(), Labels::new())).map(|gauge| gauge.value)
+    }
+
     /// Whether some controller has seen this replica among its ring's members, or runs locally.
     pub fn has_joined(&self) -> bool {
         self.live.rings().iter().any(|ring| {

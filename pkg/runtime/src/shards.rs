@@ -66,6 +66,16 @@ impl Shards {
         self.leave.cancel();
     }
 
+    /// The same replica, but [`Shards::leave`] on it stops only the controllers run through it.
+    pub fn child(&self) -> Self {
+        Self { leave: self.leave.child_token(), ..self.clone() }
+    }
+
+    /// Whether [`Shards::leave`] was called.
+    pub fn is_leaving(&self) -> bool {
+        self.leave.is_cancelled()
+    }
+
     /// Ends once [`Shards::leave`] was called.
     pub async fn left(&self) {
         self.leave.cancelled().await;

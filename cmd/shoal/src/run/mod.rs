@@ -1,0 +1,40 @@
+//! `shoal run`: one replica.
+
+mod preflight;
+mod serve;
+mod settings;
+
+use anyhow::Result;
+use futures::{FutureExt, future::try_join_all};
+use shoal_runtime::Shards;
+use tracing::info;
+
+use self::settings::Controller;
+pub use self::settings::{Args, bad_setting};
+use crate::telemetry;
+
+pub async fn run(args: Args) -> Result<()> {
+    args.check_environment()?;
+    let listeners = serve::bind(&args.addresses()).await?;
+    let shards = Shards::new(args.connection.config().await?, "shoal", args.runtime())?;
+    let controllers = args.controllers();
+    preflight::check(&shards.client(), &args.namespace, &controllers).await?;
+
+    telemetry::start(&args.logs)?;
+    settings::warn_of_unused();
+    shards.leave_on_signal()?;
+    serve::spawn(listeners, &shards);
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        identity = args.runtime().identity,
+        namespace = args.namespace,
+        ?controllers,
+        "starting"
+    );
+    let running = controllers.iter().map(|controller| match controller {
+        Controller::Rollout => shoal_rollout::run(&shards, args.rollout()).boxed_local(),
+    });
+    try_join_all(running).await?;
+    info!("handed over all shards; exiting");
+    Ok(())
+}

@@ -1,0 +1,111 @@
+{{- $env := dict "SHOAL_CONTROLLERS" (include "shoal.controllers" .) "SHOAL_SHARDS" .Values.shards "SHOAL_LISTEN" ":8080" }}
+{{- with .Values.rollout }}
+{{- $_ := set $env "AGENT_IMAGE" (.agentImage | default (include "shoal.image" $)) }}
+{{- $_ = set $env "PAUSE_IMAGE" .pauseImage }}
+{{- $_ = set $env "SHOAL_PULL_POLICY" .pullPolicy }}
+{{- $_ = set $env "REAPPLY_ON_REBOOT" .reapplyOnReboot }}
+{{- with .runtimeRequiredTaint }}{{ $_ = set $env "RUNTIME_REQUIRED_TAINT" . }}{{ end }}
+{{- end }}
+{{- with .Values.imagePullSecret }}{{ $_ := set $env "IMAGE_PULL_SECRET" . }}{{ end }}
+{{- with .Values.otlp.endpoint }}
+{{- $_ := set $env "OTEL_EXPORTER_OTLP_ENDPOINT" . }}
+{{- $_ = set $env "OTEL_EXPORTER_OTLP_PROTOCOL" $.Values.otlp.protocol }}
+{{- end }}
+{{- range $name, $value := .Values.env }}{{ $_ := set $env $name $value }}{{ end -}}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "shoal.metadata" . | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  serviceName: {{ include "shoal.name" . }}
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "shoal.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "shoal.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "shoal.name" . }}
+      enableServiceLinks: false
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      {{- with .Values.imagePullSecret }}
+      imagePullSecrets:
+        - name: {{ . | quote }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      tolerations:
+        # A drain passes over a pod that tolerates the cordon, and such a pod can start again on a
+        # cordoned node. So shoal can reboot its own node, even the only one.
+        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+        # Only shoal removes these, so it must not wait for that.
+        - {key: skyhook.nvidia.com, operator: Exists}
+        - {key: nodewright.nvidia.com, operator: Exists}
+        {{- with get $env "RUNTIME_REQUIRED_TAINT" }}
+        - {key: {{ regexFind "^[^=:]+" . | quote }}, operator: Exists}
+        {{- end }}
+        {{- with .Values.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "shoal.selector" $ | nindent 14 }}
+        {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: shoal
+          image: {{ include "shoal.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run]
+          env:
+            - name: SHOAL_IDENTITY
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- range $name, $value := $env }}
+            - name: {{ $name | quote }}
+              value: {{ toString $value | quote }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError

@@ -1,0 +1,63 @@
+replicas: 3
+# Seeds the shard count of a new install. `shoal reshard` changes it afterwards.
+shards: 16
+
+image:
+  # No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: shoal
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# A Secret for pulling shoal's image and those of packages.
+imagePullSecret: ""
+
+controllers:
+  rollout: true
+
+rollout:
+  # Empty means shoal's own image.
+  agentImage: ""
+  pauseImage: registry.k8s.io/pause:3.10
+  pullPolicy: Always
+  reapplyOnReboot: false
+  # Empty means each kind's default.
+  runtimeRequiredTaint: ""
+  # Lets `drainConfig.disableEviction` delete pods in any namespace.
+  allowPodDeletion: true
+  # Requests and limits for package containers that set none.
+  limitRange:
+    enabled: true
+    defaultRequest: {cpu: 250m, memory: 256Mi}
+    default: {cpu: 500m, memory: 512Mi}
+
+# Any other setting of `shoal run`, by its variable's name.
+env: {}
+
+resources:
+  requests: {cpu: 100m, memory: 64Mi}
+  limits: {memory: 512Mi}
+priorityClassName: ""
+nodeSelector: {}
+affinity: {}
+# Added to those that let a replica stay on a node that shoal works on.
+tolerations: []
+podAnnotations: {}
+
+podDisruptionBudget:
+  enabled: true
+
+autoscaling:
+  enabled: false
+  minReplicas: 3
+  maxReplicas: 8
+  targetCPUUtilizationPercentage: 70
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+otlp:
+  # Traces are off while this is empty.
+  endpoint: ""
+  protocol: grpc

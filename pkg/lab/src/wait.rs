@@ -1,0 +1,25 @@
+//! Waiting on conditions.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::time::{Instant, sleep};
+
+/// Generous, because it only bounds how long a failure takes to show.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Polls until `check` succeeds. Its last error says what was still wrong.
+pub async fn within<T>(patience: Duration, what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match check().await {
+            Ok(value) => return Ok(value),
+            Err(error) if start.elapsed() > patience => bail!("waited {patience:?} for {what}: {error:#}"),
+            Err(_) => sleep((start.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(250))).await,
+        }
+    }
+}
+
+pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    within(PATIENCE, what, check).await
+}

@@ -1,0 +1,118 @@
+//! What the controller watches, and which passes each change calls for.
+
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{ConfigMap, Node, Pod},
+};
+use shoal_runtime::{Change, Handle, Input, ShardId, Wake, World};
+
+use crate::{
+    Settings,
+    api::{
+        kind::Kind,
+        ledger::{self, Ledger},
+        limit::{self, Limit},
+        report::{self, Report},
+    },
+    node::{info::NodeInfo, metadata::NodeConfig, work::Work},
+    objects::{LiveConfig, Object, PolicyObject, Raw, Sealed, either},
+};
+
+/// A node's key is its name, which cannot have a slash.
+const COORDINATOR: &str = "rollout/";
+
+/// The key whose shard coordinates a rollout.
+pub(crate) fn coordinator_key(rollout: &str) -> String {
+    [COORDINATOR, rollout].concat()
+}
+
+pub(crate) fn coordinated(key: &str) -> Option<&str> {
+    key.strip_prefix(COORDINATOR)
+}
+
+#[derive(Clone)]
+pub(crate) struct Inputs {
+    /// By [`Kind`].
+    pub objects: [Handle<Object>; 2],
+    pub policies: [Handle<PolicyObject>; 2],
+    pub ledgers: Handle<Sealed<Ledger>>,
+    pub reports: Handle<Sealed<Report>>,
+    pub limits: Handle<Limit>,
+    pub package_configs: Handle<LiveConfig>,
+    pub nodes: Handle<NodeInfo>,
+    pub pods: Handle<Work>,
+    pub jobs: Handle<Work>,
+    pub node_configs: Handle<NodeConfig>,
+}
+
+impl Inputs {
+    pub fn declare(world: &mut World, settings: &Settings) -> Self {
+        let namespace = settings.namespace.as_str();
+        let by_name = |raw: &Raw| raw.metadata.name.as_deref().map(coordinator_key);
+        let objects = Kind::ALL.map(|kind| {
+            let input = Input::broadcast_as(kind.resource()).key(by_name).project(move |raw| Object::new(kind, raw));
+            world.input(input.wakes(|change, wake| match change.old.zip(change.new) {
+                Some((old, new)) if old.intent == new.intent => wake.key(change.key),
+                Some(_) | None => wake.all(),
+            }))
+        });
+        let policies = Kind::ALL
+            .map(|kind| world.input(Input::<Raw>::broadcast_as(kind.policy_resource()).project(PolicyObject::from)));
+
+        let ledgers = Input::broadcast_as(ledger::resource()).namespace(namespace).key(by_name);
+        let ledgers = world.input(ledgers.project(Sealed::open).wakes(ledger_changed));
+        let of_rollout = |raw: &Raw| Some(coordinator_key(raw.metadata.name.as_deref()?.rsplit_once('.')?.0));
+        let reports = Input::broadcast_as(report::resource()).namespace(namespace).key(of_rollout);
+        let reports = world.input(reports.project(Sealed::open).wakes(report_changed));
+        let limits = world.input(Input::broadcast_as(limit::resource()));
+
+        let not_a_nodes = Kind::ALL.map(|kind| format!("!{}", kind.key("skyhook-node-meta"))).join(",");
+        let of_rollout = |config: &ConfigMap| {
+            either(&config.metadata.annotations, "Package.Name")?;
+            either(&config.metadata.labels, "name").map(|name| coordinator_key(name))
+        };
+        let package_configs = Input::<ConfigMap>::broadcast().namespace(namespace).labels(not_a_nodes).key(of_rollout);
+        let package_configs = world.input(package_configs.project(LiveConfig::from));
+
+        let selectors = objects.clone();
+        let nodes = world.input(Input::<Node>::labelled().project(NodeInfo::from).wakes(move |change, wake| {
+            let selects =
+                |object: &Object| change.both().any(|node| object.intent.spec.node_selectors.matches(&node.labels));
+            if change.both().any(NodeInfo::is_touched) || selectors.iter().any(|kind| wake.any(kind, selects)) {
+                wake.key(change.key);
+            }
+        }));
+        let pods = Input::<Pod>::labelled().namespace(namespace).key(Work::pod_key).project(Work::from).targeted();
+        // The peer's Jobs are only ever deleted, so they get no label.
+        let jobs = Input::<Job>::filtered().namespace(namespace).key(Work::job_key).project(Work::from).targeted();
+        let node_configs = Input::<ConfigMap>::labelled().namespace(namespace).key(NodeConfig::key);
+        let node_configs = world.input(node_configs.project(NodeConfig::from).targeted());
+        let (pods, jobs) = (world.input(pods), world.input(jobs));
+        Self { objects, policies, ledgers, reports, limits, package_configs, nodes, pods, jobs, node_configs }
+    }
+}
+
+/// New tickets wake their nodes alone; only a change that concerns every node wakes every shard.
+fn ledger_changed(change: &Change<'_, Sealed<Ledger>>, wake: &mut Wake<'_>) {
+    let [old, new] = [change.old, change.new].map(|ledger| ledger.and_then(|ledger| ledger.content.as_ref()));
+    let Some((old, new)) = old.zip(new) else { return wake.all() };
+    wake.key(change.key);
+    new.tickets.iter().filter(|ticket| ticket.number > old.last_ticket).for_each(|ticket| wake.key(&ticket.node));
+    let shared = |one: &Ledger| {
+        let stopped: Vec<_> = one.compartments.values().map(|batch| batch.state.should_stop).collect();
+        let settings = (one.preference.clone(), one.packages.clone(), one.size, one.issued.len());
+        (settings, stopped, one.complete, one.queueing, one.recounts)
+    };
+    if shared(old) != shared(new) || old == new {
+        wake.all();
+    }
+}
+
+fn report_changed(change: &Change<'_, Sealed<Report>>, wake: &mut Wake<'_>) {
+    wake.key(change.key);
+    let shard = change.id.name().rsplit_once('.').and_then(|(_, shard)| shard.parse().ok());
+    // Its shard looks again too: the report may be gone, or a former owner's late one.
+    if let Some(shard) = shard {
+        wake.shard(ShardId(shard));
+    }
+}

@@ -1,0 +1,124 @@
+//! The projection of a Node, and the names of the keys that rollouts put on it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{Node, Taint},
+    jiff::Timestamp,
+};
+
+use super::record::{RECORD_PREFIX, Record};
+use crate::api::{
+    self,
+    kind::Kind,
+    state::{Entries, Unreadable, parse_entries},
+};
+
+pub(crate) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// The taints that a node gets while it reboots.
+pub(crate) const ABSENCE_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+pub(crate) const KEPT_CORDON: &str = "runtimeRequiredCordon";
+
+/// One rollout's keys on a node, under one prefix.
+#[derive(Clone, Debug)]
+pub(crate) struct Keys {
+    pub state: String,
+    /// Both an annotation and a label.
+    pub status: String,
+    pub cordon: String,
+    pub version: String,
+    pub drain_start: String,
+    pub drain_blocked: String,
+    pub not_ready: String,
+    pub erroring: String,
+}
+
+impl Keys {
+    pub fn new(kind: Kind, rollout: &str) -> Self {
+        let key = |before: &str, after: &str| [kind.dialect().group, "/", before, rollout, after].concat();
+        Self {
+            state: key("nodeState_", ""),
+            status: key("status_", ""),
+            cordon: key("cordon_", ""),
+            version: key("version_", ""),
+            drain_start: key("drainStart_", ""),
+            drain_blocked: key("drainBlocked_", ""),
+            not_ready: key("", "/NotReady"),
+            erroring: key("", "/Erroring"),
+        }
+    }
+
+    pub fn annotations(&self) -> [&String; 6] {
+        [&self.state, &self.status, &self.cordon, &self.version, &self.drain_start, &self.drain_blocked]
+    }
+}
+
+/// A Node without its heartbeats, images and capacity, which is most of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct NodeInfo {
+    pub labels: BTreeMap<String, String>,
+    /// All but shoal's own, which are in `records`.
+    pub annotations: BTreeMap<String, String>,
+    pub created: Timestamp,
+    pub boot_id: String,
+    pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+    /// The reason of each condition under the peer's prefixes.
+    pub conditions: BTreeMap<String, String>,
+    /// By annotation key.
+    pub states: BTreeMap<String, Result<Entries, Unreadable>>,
+    /// By rollout.
+    pub records: BTreeMap<String, Record>,
+    /// A digest of the labels and annotations that no rollout wrote.
+    pub foreign: String,
+    /// Whether it has an annotation under each kind's prefix.
+    pub annotated: [bool; 2],
+}
+
+impl From<Node> for NodeInfo {
+    fn from(node: Node) -> Self {
+        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let mut labels = node.metadata.labels.unwrap_or_default();
+        labels.retain(|key, _| !key.starts_with("shoal.dev/shard."));
+        let mut annotations = node.metadata.annotations.unwrap_or_default();
+        // An unreadable record is a lost one: the node is then adopted afresh.
+        let records = annotations.extract_if(.., |key, _| key.starts_with(RECORD_PREFIX));
+        let records = records
+            .map(|(key, text)| (key[RECORD_PREFIX.len()..].into(), serde_json::from_str(&text).unwrap_or_default()));
+        let records = records.collect();
+
+        let is_state = |key: &str| Kind::split(key).is_some_and(|(_, suffix)| suffix.starts_with("nodeState_"));
+        let states =
+            annotations.iter().filter(|(key, _)| is_state(key)).map(|(key, text)| (key.clone(), parse_entries(text)));
+        let foreign: Vec<_> = labels.iter().chain(&annotations).filter(|(key, _)| Kind::split(key).is_none()).collect();
+        let conditions = status.conditions.into_iter().flatten().filter(|one| Kind::split(&one.type_).is_some());
+        Self {
+            created: node.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            boot_id: status.node_info.map(|info| info.boot_id).unwrap_or_default(),
+            unschedulable: spec.unschedulable.unwrap_or(false),
+            taints: spec.taints.unwrap_or_default(),
+            conditions: conditions.map(|one| (one.type_, one.reason.unwrap_or_default())).collect(),
+            states: states.collect(),
+            foreign: api::digest(&foreign),
+            annotated: Kind::ALL
+                .map(|kind| annotations.keys().any(|key| Kind::split(key).is_some_and(|(of, _)| of == kind))),
+            records,
+            labels,
+            annotations,
+        }
+    }
+}
+
+impl NodeInfo {
+    /// Whether a change to it may matter even if no rollout selects it.
+    pub fn is_touched(&self) -> bool {
+        self.records.values().any(Record::is_at_work)
+            || Kind::ALL.into_iter().any(|kind| self.annotations.contains_key(&kind.key(KEPT_CORDON)))
+    }
+
+    pub fn is_ignored(&self) -> bool {
+        ["skyhook.nvidia.com/ignore", "nodewright.nvidia.com/ignore"]
+            .iter()
+            .any(|key| self.labels.get(*key).is_some_and(|v| v == "true"))
+    }
+}

@@ -1,0 +1,150 @@
+//! The rollout controller's settings.
+
+use std::{str::FromStr, time::Duration};
+
+use k8s_openapi::api::core::v1::Taint;
+
+use crate::api::{
+    kind::Kind,
+    values::{is_label_key, is_label_value},
+};
+
+/// The rollout controller's settings. Start from [`Settings::default`] and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Where pods, ConfigMaps, ledgers and reports go.
+    pub namespace: String,
+    /// The agent's image. Unset, each kind gets the peer's agent of its time.
+    pub agent_image: Option<String>,
+    /// The image of each pod's idle main container.
+    pub pause_image: String,
+    /// A Secret for pulling those and the packages' images.
+    pub image_pull_secret: Option<String>,
+    /// When stage pods pull their images.
+    pub pull_policy: PullPolicy,
+    /// Where packages and flags go on the host.
+    pub copy_dir_root: String,
+    /// Where the agent logs on the host.
+    pub agent_log_root: String,
+    /// Run everything again on a node that has rebooted.
+    pub reapply_on_reboot: bool,
+    /// Unset, each kind has its own default.
+    pub runtime_required_taint: Option<RuntimeTaint>,
+    /// About how often an idle shard gets a pass anyway.
+    pub resync: Duration,
+    /// A NodeWright's time limit for one attempt, unless the package has one. Zero is none.
+    pub stage_timeout: Duration,
+    /// How often a NodeWright's failed stage is tried again.
+    pub backoff_limit: u32,
+    /// How long after its last attempt such a stage starts over.
+    pub failed_ttl: Duration,
+    /// Publish a NodeWright's metrics under the `skyhook_` names too.
+    pub legacy_metrics: bool,
+    /// Status has per-node maps while a rollout selects at most this many nodes.
+    pub status_node_limit: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            namespace: "skyhook".into(),
+            agent_image: None,
+            pause_image: "registry.k8s.io/pause:3.10".into(),
+            image_pull_secret: None,
+            pull_policy: PullPolicy::Always,
+            copy_dir_root: "/var/lib/skyhook".into(),
+            agent_log_root: "/var/log/skyhook".into(),
+            reapply_on_reboot: false,
+            runtime_required_taint: None,
+            resync: Duration::from_secs(600),
+            stage_timeout: Duration::from_secs(3600),
+            backoff_limit: 3,
+            failed_ttl: Duration::from_secs(86_400),
+            legacy_metrics: true,
+            status_node_limit: 250,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn agent_image(&self, kind: Kind) -> &str {
+        self.agent_image.as_deref().unwrap_or(kind.dialect().agent_image)
+    }
+
+    /// The taint that a kind applies.
+    pub(crate) fn taint(&self, kind: Kind) -> Taint {
+        self.runtime_required_taint.as_ref().map_or_else(|| default_taint(kind), |taint| taint.0.clone())
+    }
+
+    /// The taints that a kind's pods tolerate: its own, and for a NodeWright the old default.
+    pub(crate) fn tolerated_taints(&self, kind: Kind) -> Vec<Taint> {
+        let mut taints = vec![self.taint(kind)];
+        taints.extend((kind == Kind::NodeWright).then(|| default_taint(Kind::Skyhook)));
+        taints.dedup();
+        taints
+    }
+
+    /// Whether either kind treats this as the runtime-required taint.
+    pub(crate) fn is_runtime_taint(&self, taint: &Taint) -> bool {
+        self.tolerated_taints(Kind::NodeWright)
+            .iter()
+            .any(|known| known.key == taint.key && known.effect == taint.effect)
+    }
+}
+
+fn default_taint(kind: Kind) -> Taint {
+    let (key, value) = (kind.dialect().group.into(), Some("runtime-required".into()));
+    Taint { key, value, effect: "NoSchedule".into(), time_added: None }
+}
+
+/// The taint that keeps workloads off a node until its required packages are there.
+#[derive(Clone, Debug)]
+pub struct RuntimeTaint(Taint);
+
+impl FromStr for RuntimeTaint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (pair, effect) = text.rsplit_once(':').unwrap_or((text, ""));
+        let (key, value) = pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value)));
+        if !["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect) || !value.is_none_or(is_label_value) {
+            Err("write a taint as key=value:NoSchedule, :PreferNoSchedule or :NoExecute".into())
+        } else if !is_label_key(key) || key.contains('/') || key.len() > 53 {
+            Err("the taint's key is part of an annotation's name, so use at most 53 characters and no slash".into())
+        } else {
+            Ok(Self(Taint { key: key.into(), value: value.map(Into::into), effect: effect.into(), time_added: None }))
+        }
+    }
+}
+
+/// A container's `imagePullPolicy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PullPolicy {
+    /// Pull for every pod, as the peer does.
+    Always,
+    /// Pull only what the node lacks.
+    IfNotPresent,
+    /// Use only what the node has.
+    Never,
+}
+
+impl PullPolicy {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Always => "Always",
+            Self::IfNotPresent => "IfNotPresent",
+            Self::Never => "Never",
+        }
+    }
+}
+
+impl FromStr for PullPolicy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let all = [Self::Always, Self::IfNotPresent, Self::Never];
+        all.into_iter().find(|policy| policy.as_str() == text).ok_or("use Always, IfNotPresent or Never")
+    }
+}
