@@ -7,6 +7,7 @@ use tracing_subscriber::EnvFilter;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Logs")]
+#[group(skip)]
 pub struct Args {
     /// The least severe level to log. RUST_LOG overrides it
     #[arg(long, env = "LOG_LEVEL", default_value = "info", ignore_case = true)]

@@ -159,7 +159,7 @@ impl Fleet {
             let (uid, stopping) =
                 (text(&pod["metadata"]["uid"]).to_owned(), !pod["metadata"]["deletionTimestamp"].is_null());
             let simulated = text(&pod["spec"]["nodeName"]).starts_with("node-");
-            if deleted || pod["metadata"]["deletionGracePeriodSeconds"] == 0 {
+            if deleted {
                 pods.remove(&uid);
             } else if simulated && pods.get(&uid).is_none_or(|(known, _)| *known != stopping) {
                 let kubelet = own.clone();
@@ -208,6 +208,10 @@ impl Kubelet {
     }
 
     async fn stop(&self, pod: &Value) {
+        if pod["metadata"]["deletionGracePeriodSeconds"] == 0 {
+            // The API server is about to remove it, unless that request is cut short.
+            sleep(Duration::from_secs(1)).await;
+        }
         let (path, options) =
             (Self::path(pod), json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}));
         Self::persist(|| self.api.delete_with(&path, options.clone())).await;

@@ -19,6 +19,8 @@ mod peer;
 mod planner;
 mod settings;
 mod survey;
+#[cfg(test)]
+mod ticket_model;
 
 pub use api::{crds::crds, kind::Kind, values::parse_duration};
 pub use peer::{PEER_ACTIVE, run};

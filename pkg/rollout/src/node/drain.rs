@@ -295,6 +295,9 @@ impl Visit<'_, '_> {
         let refused = self.poll.refused.is_some_and(|at| remaining(at, AFTER_REFUSAL, now).is_some());
         if blockers.is_empty() && !refused && self.drain_timed_out().is_none() {
             let config = &spec.drain_config;
+            // Evicted pods tend to go quickly, however long the wait before was.
+            self.poll.looks *=
+                u32::from(evictable().next().is_none() || matches!(self.poll.found, Some(Wait::Drain { .. })));
             self.draft.writes.extend(evictable().map(|pod| {
                 let delete =
                     Write::delete_uncached(&ApiResource::erase::<Pod>(&()), id(pod), &pod.uid().unwrap_or_default());

@@ -204,6 +204,13 @@ impl Sim {
         self.members.clear();
     }
 
+    /// Lets time pass, and runs nothing yet.
+    pub fn tick(&mut self, time: Duration) {
+        let server = self.server.get_mut();
+        server.now += time;
+        server.cluster.now += time;
+    }
+
     /// Runs one pass on a shard, if one is due.
     pub fn step(&mut self, shard: ShardId) -> Outcome {
         self.start();
@@ -250,8 +257,8 @@ impl Sim {
                 return std::mem::take(&mut server.outcome);
             };
             rounds *= usize::from(end.is_none_or(|end| end <= server.now));
-            server.cluster.now += next - server.now;
-            server.now = next;
+            let time = next - server.now;
+            self.tick(time);
         }
     }
 
@@ -287,7 +294,7 @@ impl Sim {
     /// Whether anything was due.
     fn run(&mut self, member: usize) -> bool {
         self.publish();
-        let (now, wall) = (self.server.lock().now, self.now());
+        let (now, wall) = (self.server.get_mut().now, self.now());
         let (member, transport) = (&mut self.members[member], &self.server);
         member.deliver();
         let worker = &mut member.worker;

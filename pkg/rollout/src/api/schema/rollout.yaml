@@ -138,8 +138,12 @@ properties:
                 memoryLimit: {include: quantity}
               x-kubernetes-validations:
                 - rule: >-
-                    [[self.?cpuRequest, self.?cpuLimit, self.?memoryRequest, self.?memoryLimit].map(q,
-                    quantity(string(q.orValue(0))).asApproximateFloat())].all(q,
+                    [[
+                    !has(self.cpuRequest) ? 0.0 : type(self.cpuRequest) == int ? double(self.cpuRequest) : quantity(self.cpuRequest).asApproximateFloat(),
+                    !has(self.cpuLimit) ? 0.0 : type(self.cpuLimit) == int ? double(self.cpuLimit) : quantity(self.cpuLimit).asApproximateFloat(),
+                    !has(self.memoryRequest) ? 0.0 : type(self.memoryRequest) == int ? double(self.memoryRequest) : quantity(self.memoryRequest).asApproximateFloat(),
+                    !has(self.memoryLimit) ? 0.0 : type(self.memoryLimit) == int ? double(self.memoryLimit) : quantity(self.memoryLimit).asApproximateFloat()
+                    ]].all(q,
                     q == [0.0, 0.0, 0.0, 0.0] || q[0] > 0.0 && q[2] > 0.0 && q[1] >= q[0] && q[3] >= q[2])
                   message: set all four resources above zero, with each limit at least its request, or set none
             gracefulShutdown: {include: duration, description: The pod's grace period.}

@@ -1,0 +1,11 @@
+//! The rollout controller's behaviour, through its real planners on simulated time.
+//! A test whose name starts with `f` and a number shows that fault of the peer to be absent.
+
+mod across_nodes;
+mod attempts;
+mod bench;
+mod contract;
+mod drain;
+mod handover;
+mod lifecycle;
+mod property;
