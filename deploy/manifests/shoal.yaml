@@ -148,9 +148,6 @@ rules:
   - apiGroups: [shoal.dev]
     resources: [rollouts, shardreports]
     verbs: [list, watch, create, patch, delete]
-  - apiGroups: [shoal.dev]
-    resources: [rollouts]
-    verbs: [deletecollection]
 ---
 # Source: shoal/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

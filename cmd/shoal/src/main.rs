@@ -1,5 +1,6 @@
 //! The `shoal` binary: a replica, and the commands that operate one.
 
+mod commands;
 mod connect;
 mod run;
 mod telemetry;
@@ -22,6 +23,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Print every CustomResourceDefinition as YAML
     Crds,
+    /// Change the shard count in force. Work pauses for one Lease duration
+    Reshard(commands::shards::Reshard),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => block_on(run::run(*args))?,
+        Command::Reshard(args) => block_on(commands::shards::reshard(args))?,
         Command::Crds => {
             let mut out = std::io::stdout().lock();
             for crd in shoal_rollout::crds() {

@@ -25,9 +25,6 @@ rules:
   - apiGroups: [shoal.dev]
     resources: [rollouts, shardreports]
     verbs: [list, watch, create, patch, delete]
-  - apiGroups: [shoal.dev]
-    resources: [rollouts]
-    verbs: [deletecollection]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

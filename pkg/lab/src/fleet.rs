@@ -288,9 +288,12 @@ impl Kubelet {
 
 async fn reboot(api: Api, node: String, takes: Duration) {
     let path = format!("/api/v1/nodes/{node}/status");
+    // A node that is deleted meanwhile must not pass its reboot on to a new one of its name.
+    let Ok(metadata) = api.get(&path).await.map(|node| json!({"uid": node["metadata"]["uid"]})) else { return };
     let ready = |status| json!([{"type": "Ready", "status": status, "lastTransitionTime": now()}]);
-    Kubelet::persist(|| api.strategic(&path, json!({"status": {"conditions": ready("False")}}))).await;
+    Kubelet::persist(|| api.strategic(&path, json!({"metadata": metadata, "status": {"conditions": ready("False")}})))
+        .await;
     sleep(takes).await;
-    let back = json!({"status": {"conditions": ready("True"), "nodeInfo": {"bootID": format!("{:032x}", fastrand::u128(..))}}});
+    let back = json!({"metadata": metadata, "status": {"conditions": ready("True"), "nodeInfo": {"bootID": format!("{:032x}", fastrand::u128(..))}}});
     Kubelet::persist(|| api.strategic(&path, back.clone())).await;
 }

@@ -183,15 +183,18 @@ impl Lab {
         .await
     }
 
+    pub fn is_complete(rollout: &Value) -> bool {
+        rollout["status"]["status"] == "complete"
+            && rollout["status"]["observedGeneration"] == rollout["metadata"]["generation"]
+    }
+
     /// Waits until a rollout is complete at its present generation, and returns it.
     pub async fn complete(&self, path: &str) -> Result<Value> {
         let patience = Duration::from_secs(180) + Duration::from_secs(self.options.nodes as u64) / 2;
         within(patience, "the rollout to complete", async || {
             let object = self.api.get(path).await?;
             let status = &object["status"];
-            let done =
-                status["status"] == "complete" && status["observedGeneration"] == object["metadata"]["generation"];
-            ensure!(done, "it is {}: {}", status["status"], status["conditions"]);
+            ensure!(Self::is_complete(&object), "it is {}: {}", status["status"], status["conditions"]);
             Ok(object)
         })
         .await

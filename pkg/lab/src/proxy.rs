@@ -24,6 +24,8 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+const GONE: &str = "{\"type\":\"ERROR\",\"object\":{\"kind\":\"Status\",\"reason\":\"Expired\",\"code\":410}}\n";
+
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 type Matcher = Box<dyn Fn(&Method, &str, &str) -> bool + Send>;
 
@@ -49,6 +51,7 @@ struct Shared {
     rng: Mutex<fastrand::Rng>,
     /// Watches opened under an earlier value deliver nothing more.
     era: watch::Sender<u64>,
+    expiry: tokio::sync::Notify,
     trap: Mutex<Option<(Matcher, oneshot::Sender<Held>)>>,
 }
 
@@ -78,7 +81,14 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let (faults, rng, era) = (Mutex::default(), fastrand::Rng::with_seed(seed).into(), watch::Sender::new(0));
-        let shared = Arc::new(Shared { upstream: upstream.try_into()?, faults, rng, era, trap: Mutex::default() });
+        let shared = Arc::new(Shared {
+            upstream: upstream.try_into()?,
+            faults,
+            rng,
+            era,
+            expiry: Default::default(),
+            trap: Mutex::default(),
+        });
         let served = shared.clone();
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
@@ -100,6 +110,11 @@ impl Proxy {
     /// Makes every open watch fall silent without closing. New ones work.
     pub fn silence_watches(&self) {
         self.shared.era.send_modify(|era| *era += 1);
+    }
+
+    /// Ends every open watch with 410 Gone, so that the replica must list again.
+    pub fn expire_watches(&self) {
+        self.shared.expiry.notify_waiters();
     }
 
     /// Keeps back the next request for which `matches(method, path, body)` holds. The replica
@@ -132,8 +147,10 @@ impl Shared {
         let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
         let is_write = head.method != Method::GET;
 
-        let trap =
-            self.trap.lock().take_if(|(matches, _)| matches(&head.method, &path, &String::from_utf8_lossy(&body)));
+        let wanted = |(matches, caught): &mut (Matcher, oneshot::Sender<Held>)| {
+            !caught.is_closed() && matches(&head.method, &path, &String::from_utf8_lossy(&body))
+        };
+        let trap = self.trap.lock().take_if(wanted);
         if let Some((_, caught)) = trap {
             let description = format!("{} {path}", head.method);
             let _ = caught.send(Held {
@@ -168,15 +185,13 @@ impl Shared {
 
         // Read ahead, so that lag delays every event alike instead of adding up.
         let (sender, events) = futures::channel::mpsc::unbounded();
+        let shared = self.clone();
         let reader = AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut chunks = body.into_data_stream();
-            while chunks
-                .next()
-                .await
-                .and_then(Result::ok)
-                .is_some_and(|chunk| sender.unbounded_send((Instant::now(), Some(chunk))).is_ok())
-            {}
-            let _ = sender.unbounded_send((Instant::now(), None));
+            let mut chunks = std::pin::pin!(body.into_data_stream().take_until(shared.expiry.notified()));
+            while let Some(Ok(chunk)) = chunks.next().await {
+                let _ = sender.unbounded_send((Instant::now(), Some(chunk)));
+            }
+            let _ = sender.unbounded_send((Instant::now(), chunks.is_stopped().then_some(Bytes::from(GONE))));
         }));
         let lags = !path.ends_with("/leases");
         let frames = events.filter_map(move |(at, chunk)| {

@@ -8,8 +8,8 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    Api, Client,
-    api::{DeleteParams, DynamicObject, ListParams, PostParams},
+    Api, Client, ResourceExt,
+    api::{DeleteParams, DynamicObject, ListParams, PostParams, Preconditions},
 };
 use shoal_runtime::{Error, Gauge, Shards};
 use tokio::{
@@ -85,12 +85,14 @@ fn decide(spec: &LeaseSpec, unchanged: Duration) -> Step {
 }
 
 async fn guard(shards: &Shards, namespace: String, ours: watch::Sender<bool>) {
-    let mut state = Guard { client: shards.client(), namespace, seen: None };
-    let mut told = None;
+    let mut state = Guard { client: shards.client(), namespace, seen: None, had_rival: false };
+    let (mut told, mut answered) = (None, Instant::now());
     loop {
-        match timeout(RENEW_AFTER * 2, state.round()).await {
-            Ok(Ok(rival)) if told.as_ref() != Some(&rival) => {
+        match timeout(RENEW_AFTER, state.round()).await {
+            Ok(Ok(rival)) => {
+                answered = Instant::now();
                 match &rival {
+                    _ if told.as_ref() == Some(&rival) => {}
                     Some(holder) => warn!(
                         "refusing to work: the NodeWright or Skyhook operator ({holder}) holds its leader Lease \
                          {PEER_LEASE}; scale that operator to zero"
@@ -99,45 +101,73 @@ async fn guard(shards: &Shards, namespace: String, ours: watch::Sender<bool>) {
                 }
                 let help = "1 while the peer operator's leader Lease keeps shoal from working";
                 shards.metrics().set(Gauge::new(PEER_ACTIVE, help, rival.is_some().into()));
-                ours.send_replace(rival.is_none());
+                ours.send_if_modified(|ours| std::mem::replace(ours, rival.is_none()) != rival.is_none());
                 told = Some(rival);
             }
-            Ok(Ok(_)) | Err(_) => {}
+            // The API server answers, and refuses. The peer may soon take the Lease unseen. An outage
+            // is different: it stops the peer too, and must move no shard.
+            Ok(Err(kube::Error::Api(status)))
+                if matches!(status.code, 401 | 403) && answered.elapsed() > RENEW_AFTER * 2 =>
+            {
+                if told.take().is_some() {
+                    warn!(error = status.message, "refusing to work: cannot keep the peer's leader Lease {PEER_LEASE}");
+                }
+                ours.send_replace(false);
+            }
             Ok(Err(error)) => debug!(%error, "cannot check the peer's leader Lease"),
+            Err(_) => {}
         }
-        sleep(if told.is_some() { POLL } else { POLL / 10 }).await;
+        sleep(if told.is_some() { POLL } else { POLL / 4 }).await;
     }
 }
 
 struct Guard {
     client: Client,
     namespace: String,
+    /// The Lease's version, or `None` for its absence, and since when that has been seen.
     seen: Option<(Option<String>, Instant)>,
+    had_rival: bool,
 }
 
 impl Guard {
     /// The other holder, if there is a live one.
     async fn round(&mut self) -> kube::Result<Option<String>> {
         let api = Api::<Lease>::namespaced(self.client.clone(), &self.namespace);
-        let Some(lease) = api.get_opt(PEER_LEASE).await? else {
-            let metadata = ObjectMeta { name: Some(PEER_LEASE.into()), ..ObjectMeta::default() };
-            return api.create(&PostParams::default(), &held(Lease { metadata, spec: None })).await.map(|_| None);
-        };
-        let version = lease.metadata.resource_version.clone();
+        let found = api.get_opt(PEER_LEASE).await?;
+        let version = found.as_ref().and_then(|lease| lease.metadata.resource_version.clone());
         let seen = self.seen.take().filter(|(known, _)| *known == version).unwrap_or((version, Instant::now()));
-        let spec = lease.spec.clone().unwrap_or_default();
+        // Deleting the Lease does not stop its holder.
+        let holder_identity = Some(if self.had_rival { "whose Lease was deleted" } else { "" }.into());
+        let spec = found
+            .as_ref()
+            .map_or(LeaseSpec { holder_identity, ..LeaseSpec::default() }, |one| one.spec.clone().unwrap_or_default());
         let step = decide(&spec, self.seen.insert(seen).1.elapsed());
+        let void = step == Step::TakeOver && (found.is_some() || self.had_rival);
+        self.had_rival = step == Step::Yield || void && self.had_rival;
         match step {
             Step::Keep => return Ok(None),
             Step::Yield => return Ok(spec.holder_identity),
-            Step::Renew => {}
-            Step::TakeOver => {
-                let ledgers =
-                    Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &ledger::resource());
-                ledgers.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
+            Step::Renew | Step::TakeOver => {}
+        }
+        if void {
+            // By UID, so that a replica that loses this race cannot delete the winner's new ledgers.
+            let ledgers =
+                Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &ledger::resource());
+            let old = ledgers.list(&ListParams::default()).await?;
+            if api.get_opt(PEER_LEASE).await? != found {
+                return Box::pin(self.round()).await;
+            }
+            for ledger in old {
+                let by_uid =
+                    DeleteParams::default().preconditions(Preconditions { uid: ledger.uid(), resource_version: None });
+                ledgers.delete(&ledger.name_any(), &by_uid).await?;
             }
         }
-        api.replace(PEER_LEASE, &PostParams::default(), &held(lease)).await.map(|_| None)
+        let metadata = ObjectMeta { name: Some(PEER_LEASE.into()), ..ObjectMeta::default() };
+        match found {
+            Some(lease) => api.replace(PEER_LEASE, &PostParams::default(), &held(lease)).await.map(|_| None),
+            None => api.create(&PostParams::default(), &held(Lease { metadata, spec: None })).await.map(|_| None),
+        }
     }
 }
 

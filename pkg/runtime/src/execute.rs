@@ -1,7 +1,8 @@
 //! Runs one subject's steps, and teaches the caches what each did.
 
-use std::collections::VecDeque;
+use std::{any::Any, collections::VecDeque, panic::AssertUnwindSafe};
 
+use futures::FutureExt;
 use tracing::{Instrument, Span, field::Empty, info_span};
 
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     replica::Replica,
     shard::{Doubt, Shard},
     transport::{Call, Transport},
+    world::EffectResult,
     write::Seen,
 };
 
@@ -51,7 +53,7 @@ impl Executor<'_> {
                 Step::Perform(..) if !self.transport.may_act() => {
                     Err(Failure { fenced: true, ..Failure::other("the shard's permit has lapsed") })
                 }
-                Step::Perform(effect, request) => match self.replica.world.effects[effect](request).await {
+                Step::Perform(effect, request) => match self.perform(effect, request).await {
                     Ok(writes) => {
                         writes.into_iter().rev().for_each(|write| steps.push_front(Step::Write(write)));
                         Ok(())
@@ -64,7 +66,11 @@ impl Executor<'_> {
                     let span = info_span!("write", verb, resource, write.subresource, object = %write.id, code = Empty);
                     match self.write(&write, &mut written).instrument(span).await {
                         Err(failure) if write.optional && !failure.fenced => {
-                            report.tolerated.push(Failure { write: Some(write.into()), ..failure });
+                            let (step, failure) = (write.to_string(), Failure { write: Some(write.into()), ..failure });
+                            if !failure.is_race() {
+                                tracing::info!(step, reason = failure.redacted(), "an optional write failed");
+                            }
+                            report.tolerated.push(failure);
                             Ok(())
                         }
                         result => result.map_err(|failure| Failure { write: Some(write.into()), ..failure }),
@@ -79,10 +85,17 @@ impl Executor<'_> {
         report
     }
 
+    async fn perform(&self, effect: usize, request: Box<dyn Any + Send>) -> EffectResult {
+        let performed = AssertUnwindSafe(async { self.replica.world.effects[effect](request).await }).catch_unwind();
+        performed.await.unwrap_or_else(|_| Err("the effect panicked".into()))
+    }
+
     async fn write(&self, write: &Write, written: &mut Written) -> Result<(), Failure> {
         let same = |(plural, id, _): &&(String, ObjectId, Seen)| *plural == write.resource().plural && *id == write.id;
         let seen = written.iter().rfind(same).map(|(.., seen)| seen).or(write.seen.as_ref()).cloned();
-        let result = self.transport.send(&Call::write(write, seen.as_ref(), self.label(write))?).await;
+        let label = self.label(write);
+        let labelled = label.is_some();
+        let result = self.transport.send(&Call::write(write, seen.as_ref(), label)?).await;
         self.replica.metrics.wrote(match &result {
             Ok(_) => Outcome::Done,
             Err(failure) if failure.fenced => Outcome::Fenced,
@@ -95,15 +108,29 @@ impl Executor<'_> {
             }
         };
         match result {
-            Ok(_) if matches!(write.verb, Verb::Delete | Verb::Post) => {
-                doubt(seen.map_or(Doubt::Read, |seen| Doubt::Past(seen.version)));
+            // A binding's reply does not show the pod.
+            Ok(_) if write.verb == Verb::Post => doubt(Doubt::Read),
+            Ok(text) if write.verb == Verb::Delete && !is_lingering(&text) => {
+                doubt(seen.map_or(Doubt::Read, |seen| Doubt::Deleted(seen.uid)));
             }
             Ok(text) => {
                 let meta = serde_json::from_str::<Envelope<'_>>(&text).map_err(Failure::other)?.metadata;
                 let seen = Seen { uid: meta.uid.to_string(), version: meta.version() };
                 if let Some(input) = write.kind.input {
                     let entry = self.replica.decode(input, &text)?;
-                    self.replica.learned(self.shard, input, &entry.id.clone(), Some(entry), seen.version);
+                    let (id, source) = (entry.id.clone(), self.replica.source(input));
+                    let stripped = labelled && !entry.is_filed();
+                    self.replica.learned(self.shard, input, &id, Some(entry), seen.version);
+                    // Only the API server can say whether the result is still among the input's objects.
+                    let elsewhere = source.namespace.as_ref().is_some_and(|namespace| namespace != id.namespace());
+                    if elsewhere || !source.labels.is_empty() || !source.fields.is_empty() {
+                        self.shard.doubt(input, id, Doubt::Read);
+                    }
+                    if stripped && write.is_only_label() {
+                        return Err(Failure::other(
+                            "the shard label does not stick; an admission webhook may be removing it",
+                        ));
+                    }
                 }
                 written.push((write.resource().plural.clone(), write.id.clone(), seen));
             }
@@ -138,6 +165,11 @@ impl Executor<'_> {
 
     /// Reads one object live. A list says at which version an object was absent; a 404 does not.
     pub async fn resolve(&self, input: usize, id: &ObjectId) -> Result<(), Failure> {
+        if self.replica.source(input).namespace.as_ref().is_some_and(|namespace| namespace != id.namespace()) {
+            let version = self.shard.stores[input].get(id).map_or(0, |entry| entry.version);
+            self.replica.learned(self.shard, input, id, None, version);
+            return Ok(());
+        }
         let text = match self.transport.send(&Call::list(&self.replica.whole_input(input).object(id))).await {
             Err(failure) if failure.code == Some(404) && self.replica.source(input).optional => return Ok(()),
             reply => reply?,
@@ -147,4 +179,10 @@ impl Executor<'_> {
         self.replica.learned(self.shard, input, id, entry, page.metadata.version());
         Ok(())
     }
+}
+
+/// Whether a delete's reply shows an object that is still there, for a grace period or a finalizer.
+fn is_lingering(reply: &str) -> bool {
+    serde_json::from_str::<Envelope<'_>>(reply)
+        .is_ok_and(|reply| reply.metadata.is_deleting() && !reply.metadata.is_expiring())
 }

@@ -126,6 +126,9 @@ impl Worker {
                 return (subject, None);
             }
             let _slot = if steps.urgent { None } else { transport.slot().await };
+            if !(steps.urgent || in_time()) {
+                return (subject, None);
+            }
             let span = |trace: &Trace| {
                 let span = info_span!(parent: None, "journey", otel.name = trace.name, about = trace.about);
                 span.follows_from(Span::current());

@@ -98,7 +98,7 @@ impl Replica {
         }
     }
 
-    fn lane(&self, feed: FeedId) -> Lane {
+    pub fn lane(&self, feed: FeedId) -> Lane {
         let labelled = self.source(feed.input).placement == Placement::Labelled;
         if labelled && feed.shard.is_none() { Lane::Strays } else { Lane::Main }
     }

@@ -12,8 +12,8 @@ use crate::{ObjectId, ShardId, cache::store::Store, coalesce::Coalescer, object:
 pub(crate) enum Doubt {
     /// Only a live read can tell.
     Read,
-    /// A write landed on the object at this version, and its reply did not show the result.
-    Past(u64),
+    /// The object with this UID was deleted. The watch is about to say so.
+    Deleted(String),
 }
 
 type ObjectRef = (usize, ObjectId);
@@ -68,7 +68,7 @@ impl Shard {
         let mut doubts = self.doubts.lock();
         doubts.retain(|(input, id), doubt| match doubt {
             Doubt::Read => true,
-            Doubt::Past(version) => self.stores[*input].get(id).is_some_and(|entry| entry.version <= *version),
+            Doubt::Deleted(uid) => self.stores[*input].get(id).is_some_and(|entry| *entry.uid == **uid),
         });
         doubts.values().any(|doubt| *doubt != Doubt::Read)
     }

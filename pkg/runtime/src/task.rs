@@ -9,7 +9,7 @@ use tracing::{Instrument, debug, error, field::Empty, info_span};
 
 use crate::{
     Config, Plan,
-    cache::feed::Feed,
+    cache::{feed::Feed, store::Lane},
     clock::ServerClock,
     lease::permit::Permit,
     pass::{Worker, backoff},
@@ -40,11 +40,14 @@ impl Running {
         let shard = self.replica.open(permit.shard);
         let spawn = |id| Feed::spawn(self.client.clone(), &self.replica, id, self.config.watch_timeout);
         let own: Vec<_> = self.replica.feeds(Some(permit.shard)).map(spawn).collect();
-        // Shared caches list again too, since they must include the last owner's writes. Strays
-        // come first: an object that is labelled in between then shows in both lists, not neither.
+        // Shared caches list again too, since they must include the last owner's writes. Strays are
+        // listed before and after, so an object that gains or loses its label meanwhile is in some list.
         let synced = async {
             join_all(self.feeds.iter().map(Feed::refresh)).await;
             join_all(own.iter().map(Feed::refresh)).await;
+            let strays =
+                self.replica.feeds(None).zip(&self.feeds).filter(|(id, _)| self.replica.lane(*id) == Lane::Strays);
+            join_all(strays.map(|(_, feed)| feed.refresh())).await;
         };
         let synced = tokio::select! {
             synced = self.unless_stalled(permit, synced) => synced.is_some(),
@@ -91,7 +94,9 @@ impl Running {
             let mut strikes = 0;
             while strikes < 8 {
                 sleep(self.config.stall_timeout / 8).await;
-                strikes = if permit.is_valid() { strikes + 1 } else { 0 };
+                // A pass whose writes are landing is slow, not stuck.
+                let progressed = permit.take_progress();
+                strikes = if permit.is_valid() && !progressed { strikes + 1 } else { 0 };
             }
         };
         let abandoned = async {

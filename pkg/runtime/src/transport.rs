@@ -253,7 +253,11 @@ impl Transport for Fenced {
                 return Err(Failure { fenced: true, ..Failure::other("the shard's permit has lapsed") });
             }
             let reply = timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await;
-            Ok(reply.map_err(|_| Failure::other("no answer in time"))??)
+            let reply = reply.map_err(|_| Failure::other("no answer in time"))??;
+            if matches!(call, Call::Write { .. }) {
+                self.permit.note_progress();
+            }
+            Ok(reply)
         }
         .boxed()
     }

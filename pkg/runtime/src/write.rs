@@ -145,6 +145,13 @@ impl Write {
         Self { optional: true, ..self }
     }
 
+    /// Whether it is the runtime's own correction of a shard label.
+    pub(crate) fn is_only_label(&self) -> bool {
+        let labels = self.body["metadata"]["labels"].as_object();
+        let label = labels.and_then(|labels| labels.iter().find(|(key, _)| key.starts_with("shoal.dev/shard.")));
+        label.is_some_and(|(key, value)| self.body == json!({"metadata": {"labels": {key: value}}}))
+    }
+
     /// What it does.
     pub fn verb(&self) -> Verb {
         self.verb

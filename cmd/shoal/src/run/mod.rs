@@ -10,7 +10,7 @@ use shoal_runtime::Shards;
 use tracing::info;
 
 use self::settings::Controller;
-pub use self::settings::{Args, bad_setting};
+pub use self::settings::{Args, bad_setting, namespace};
 use crate::telemetry;
 
 pub async fn run(args: Args) -> Result<()> {

@@ -43,7 +43,6 @@ const ROLLOUT: &[Need] = &[
     (Scope::Cluster, "shoal.dev", "disruptionlimits", "list watch"),
     (Scope::Cluster, "shoal.dev", "disruptionlimits/status", "patch"),
     (Scope::Own, "shoal.dev", "rollouts shardreports", "list watch create patch delete"),
-    (Scope::Own, "shoal.dev", "rollouts", "deletecollection"),
 ];
 
 pub async fn check(client: &Client, namespace: &str, controllers: &BTreeSet<Controller>) -> Result<()> {

@@ -105,6 +105,8 @@ struct Replay<'a> {
     /// By rollout and node: how many pods and cordons put it at work.
     at_work: HashMap<String, BTreeMap<String, isize>>,
     disrupted: BTreeSet<&'a str>,
+    /// Pods whose node was deleted under them.
+    stranded: BTreeSet<&'a str>,
 }
 
 pub(super) fn judge(sightings: &[Sighting], rules: &Rules) -> Verdict {
@@ -198,7 +200,11 @@ impl<'a> Replay<'a> {
 
     fn stage(&mut self, sighting: &'a Sighting, pod: &StagePod, succeeded: bool, order: &str, rules: &Rules) {
         // A pod on a node that is gone touches no host.
-        let Some(host) = self.hosts.get_mut(pod.node.as_str()) else { return };
+        let host = self.hosts.get_mut(pod.node.as_str()).filter(|_| !self.stranded.contains(sighting.uid.as_str()));
+        let Some(host) = host else {
+            self.stranded.insert(&sighting.uid);
+            return;
+        };
         let known = self.pods.get(sighting.uid.as_str()).copied();
         let run = known.unwrap_or(self.verdict.runs.len());
         if known.is_none() {
@@ -231,7 +237,9 @@ impl<'a> Replay<'a> {
         } else if self.hosts.remove(sighting.name.as_str()).is_some() {
             // A new node of this name is a new host, and the old one's pods are not on it.
             self.at_work.values_mut().for_each(|nodes| _ = nodes.remove(&sighting.name));
-            self.pods.retain(|_, run| self.verdict.runs[*run].pod.node != sighting.name);
+            self.stranded.extend(
+                self.pods.extract_if(|_, run| self.verdict.runs[*run].pod.node == sighting.name).map(|(uid, _)| uid),
+            );
             self.disrupted.remove(sighting.name.as_str());
             self.verdict.reboots.remove(&sighting.name);
         }

@@ -84,17 +84,6 @@ impl Wait {
             Self::Rejected(_) => "the API server refuses its pod".into(),
         }
     }
-
-    pub fn since(&self) -> Option<Timestamp> {
-        match self {
-            Self::Drain { since, .. }
-            | Self::DrainBlocked { since, .. }
-            | Self::Running { since, .. }
-            | Self::Failed { since, .. } => *since,
-            Self::DrainTimeout { since } => Some(*since),
-            _ => None,
-        }
-    }
 }
 
 impl fmt::Display for Wait {

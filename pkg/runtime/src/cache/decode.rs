@@ -70,6 +70,14 @@ pub(crate) struct Meta<'a> {
 }
 
 impl Meta<'_> {
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn is_expiring(&self) -> bool {
+        self.is_deleting() && self.deletion_grace_period_seconds == 0 && self.finalizers.is_empty()
+    }
+
     /// Versions of one resource are integers that only grow, so they order what caches hear.
     pub fn version(&self) -> u64 {
         self.resource_version.parse().unwrap_or(0)
@@ -102,8 +110,7 @@ pub(crate) fn decode(
         // Its key is unknown, so it stays where it is filed, or else is shown to every shard.
         Err(problem) => (label.map(|shard| ("".into(), shard)), None, Some(problem)),
     };
-    let expiring =
-        meta.deletion_timestamp.is_some() && meta.deletion_grace_period_seconds == 0 && meta.finalizers.is_empty();
+    let expiring = meta.is_expiring();
     let entry = Entry { id, uid: meta.uid.as_ref().into(), version: meta.version(), key, label, expiring, value };
     Ok((entry, problem))
 }

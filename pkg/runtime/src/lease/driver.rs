@@ -99,6 +99,8 @@ struct Local {
     uid: Option<String>,
     permits: BTreeMap<ShardId, Arc<Permit>>,
     declined: BTreeMap<ShardId, Tick>,
+    /// When a listing was last answered.
+    listed: Tick,
     count_told: Option<crate::ShardCount>,
 }
 
@@ -112,6 +114,7 @@ impl Driver {
             uid: None,
             permits: BTreeMap::new(),
             declined: BTreeMap::new(),
+            listed: Tick::ZERO,
             count_told: None,
         });
         let api = Api::namespaced(client.clone(), &setup.namespace);
@@ -175,7 +178,15 @@ impl Driver {
         let mut failing = false;
         for round in 0_u64.. {
             let sent = self.now();
-            let pause = match self.renew().await {
+            // A member that can write but not hear must fall silent, or nobody could revoke it.
+            let doubtful = failing || sent.saturating_sub(self.state.lock().listed) > self.duration();
+            let renewal = async {
+                if doubtful {
+                    self.list().await?;
+                }
+                self.renew().await
+            };
+            let pause = match renewal.await {
                 Ok(uid) => {
                     let now = self.now();
                     self.update(|local| {
@@ -266,11 +277,16 @@ impl Driver {
         }
     }
 
+    async fn list(&self) -> Result<Listing, Fault> {
+        let leases = self.call(self.api.list(&ListParams::default().labels(&self.layout.selector()))).await?;
+        self.state.lock().listed = self.now();
+        Ok(self.layout.read(&leases.items))
+    }
+
     /// One round. Returns when the next is due, if sooner than the next renewal.
     async fn step(&self) -> Result<Option<Tick>, Fault> {
         let sent = self.now();
-        let leases = self.call(self.api.list(&ListParams::default().labels(&self.layout.selector()))).await?;
-        let listing = self.layout.read(&leases.items);
+        let listing = self.list().await?;
         let round = self.update(|local| local.protocol.step(&listing, sent, self.now()));
         self.report(&listing);
         if round.actions.is_empty() {

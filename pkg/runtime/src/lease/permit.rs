@@ -36,12 +36,21 @@ pub(crate) struct Permit {
     validity: watch::Sender<Validity>,
     closing: CancellationToken,
     stalled: AtomicBool,
+    progress: AtomicBool,
 }
 
 impl Permit {
     pub fn new(shard: ShardId, count: ShardCount, epoch: i32, validity: Validity) -> Arc<Self> {
         let validity = watch::Sender::new(validity);
-        Arc::new(Self { shard, count, epoch, validity, closing: CancellationToken::new(), stalled: false.into() })
+        Arc::new(Self {
+            shard,
+            count,
+            epoch,
+            validity,
+            closing: CancellationToken::new(),
+            stalled: false.into(),
+            progress: false.into(),
+        })
     }
 
     /// Whether a write may start now.
@@ -71,6 +80,14 @@ impl Permit {
     pub fn stall(&self) {
         self.stalled.store(true, Ordering::Relaxed);
         self.close();
+    }
+
+    pub fn note_progress(&self) {
+        self.progress.store(true, Ordering::Relaxed);
+    }
+
+    pub fn take_progress(&self) -> bool {
+        self.progress.swap(false, Ordering::Relaxed)
     }
 
     pub fn has_stalled(&self) -> bool {

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::ApiResource;
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use self::cluster::{Cluster, Event, identify, matches, type_of};
@@ -353,8 +353,7 @@ impl Transport for Mutex<Server> {
                 }
                 fate @ (Fate::Land | Fate::LoseReply) => {
                     let reply = server.cluster.write(write, body);
-                    let label = &write.body["metadata"]["labels"]["shoal.dev/shard.sim"];
-                    if reply.is_ok() && write.body != json!({"metadata": {"labels": {"shoal.dev/shard.sim": label}}}) {
+                    if reply.is_ok() && !write.is_only_label() {
                         server.outcome.writes.push(write.clone());
                     }
                     if fate == Fate::Land { reply } else { Err(Failure::other("no answer in time")) }

@@ -1,0 +1,208 @@
+//! The format of a scenario file.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Scenario {
+    pub description: String,
+    /// Whether `--ci` runs it.
+    #[serde(default)]
+    pub ci: bool,
+    pub fleet: Fleet,
+    pub rollout: Rollout,
+    pub timeline: Vec<Step>,
+    pub expect: Expect,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fleet {
+    pub nodes: std::num::NonZeroU16,
+    pub replicas: std::num::NonZeroU8,
+    /// The Lease duration; shoal's default if unset.
+    pub lease: Option<Time>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rollout {
+    pub kind: Kind,
+    /// Each new round raises the version of its first package.
+    pub spec: Value,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub enum Kind {
+    NodeWright,
+    Skyhook,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Expect {
+    /// The most nodes at work at once.
+    pub budget: usize,
+    /// How soon all shards must work again after a `kill` or a `terminate`.
+    pub after_kill: Option<Time>,
+    pub after_terminate: Option<Time>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub fault: Fault,
+    /// How long it lasts before it is undone.
+    #[serde(default, rename = "for")]
+    pub lasts: Time,
+    /// Undo it only after the next step, so that the two are mixed.
+    #[serde(default)]
+    pub overlap: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    Kill(Target),
+    Terminate(Target),
+    Freeze(Target),
+    RollingRestart,
+    Scale(std::num::NonZeroU8),
+    Twin,
+    SkewClock(Target),
+    CutOff(Target),
+    Deafen(Target),
+    Slow(Target),
+    Errors(Target),
+    LoseReplies(Target),
+    HoldWrite(WriteKind),
+    SilenceWatches(Target),
+    LagWatches(Target),
+    ExpireWatches(Target),
+    /// Stops the API server, compacts etcd, and starts it again.
+    Outage,
+    Delete(Thing),
+    Edit(Thing),
+    DeleteNode,
+    RecreateNode,
+    AddNode,
+    EditSpec,
+    Reshard(std::num::NonZeroU16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Target {
+    Coordinator,
+    /// Any replica but the coordinator, if there is one.
+    Worker,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WriteKind {
+    NodeStart,
+    NodeProgress,
+    Cordon,
+    Uncordon,
+    PodCreate,
+    PodBind,
+    PodDelete,
+    Eviction,
+    ConfigMap,
+    Ledger,
+    Report,
+    Status,
+    MemberLease,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Thing {
+    MemberLease,
+    ShardLease,
+    RingLease,
+    Ledger,
+    Report,
+    ShardLabel,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Time(pub Duration);
+
+impl TryFrom<String> for Time {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().map_err(|error: anyhow::Error| error.to_string())
+    }
+}
+
+impl std::str::FromStr for Time {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let duration = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+        duration.map(Self).with_context(|| format!("{text:?} is not a duration like 500ms, 10s or 30m"))
+    }
+}
+
+impl std::fmt::Debug for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.1?}", self.0)
+    }
+}
+
+impl Scenario {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(Into::into);
+        text.and_then(|text| Self::parse(&text)).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let scenario: Self = serde_saphyr::from_str(text)?;
+        let line = text.lines().position(|line| line.starts_with("rollout")).unwrap_or(0) + 1;
+        let packages = scenario.rollout.spec["packages"].as_object();
+        ensure!(
+            packages.is_some_and(|all| all.values().next().is_some_and(Value::is_object)),
+            "line {line}: rollout.spec needs a package"
+        );
+        Ok(scenario)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_shipped_scenario_parses() {
+        let files = crate::scenarios().unwrap();
+        assert!(files.len() > 5);
+        files.iter().for_each(|file| drop(Scenario::read(file).unwrap()));
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line() {
+        let good = "description: d\nfleet: {nodes: 4, replicas: 1}\nrollout: {kind: Skyhook, spec: {packages: {aa: {}}}}\n\
+                    timeline:\n  - {fault: {kill: all}, for: 1s}\nexpect: {budget: 1}\n";
+        Scenario::parse(&format!("\u{feff}{}", good.replace('\n', "\r\n"))).unwrap();
+        for (from, to, line) in [
+            ("kill", "maim", 5),
+            ("1s", "soon", 5),
+            ("nodes: 4", "nodes: 0", 2),
+            ("budget", "budgit", 6),
+            ("aa: {}", "", 3),
+        ] {
+            let error = Scenario::parse(&good.replace(from, to)).unwrap_err().to_string();
+            assert!(error.contains(&format!("line {line}")), "{error}");
+        }
+    }
+}
