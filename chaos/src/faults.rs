@@ -23,7 +23,7 @@ pub enum Undo {
     Thaw(Vec<u32>),
     Network(Vec<u32>),
     /// The holder and epoch of each shard before the outage.
-    Outage(BTreeMap<String, String>),
+    Outage(BTreeMap<String, serde_json::Value>),
     Twin(u32),
 }
 
@@ -161,25 +161,22 @@ impl Run {
     }
 
     /// Once only live replicas are members and the shards are balanced, nothing should move.
-    async fn settled_owners(&self) -> Result<BTreeMap<String, String>> {
+    async fn settled_owners(&self) -> Result<BTreeMap<String, serde_json::Value>> {
         eventually("the ring to be at rest", async || {
             let leases = self.lab.api.list(LEASES).await?;
             let members = leases.iter().filter(|lease| api::name(lease).contains("-member-")).count();
             let held = Lab::balanced(&self.replicas).await?.concat().len();
             let shards = leases.iter().filter(|lease| api::name(lease).contains("-shard-"));
-            let owners: BTreeMap<_, _> =
-                shards.map(|lease| (api::name(lease).into(), lease["spec"].to_string())).collect();
+            let owners: BTreeMap<_, _> = shards.map(|lease| (api::name(lease).into(), lease["spec"].clone())).collect();
             let again = self.lab.api.list(LEASES).await?;
-            let same = again
-                .iter()
-                .all(|lease| owners.get(api::name(lease)).is_none_or(|spec| *spec == lease["spec"].to_string()));
+            let same = again.iter().all(|lease| owners.get(api::name(lease)).is_none_or(|spec| *spec == lease["spec"]));
             let ring = again.iter().find(|lease| api::name(lease).ends_with("-ring")).context("no ring")?;
-            let in_force = ring["metadata"]["annotations"]["shoal.dev/shards"] == held.to_string();
+            let in_force = api::text(&ring["metadata"]["annotations"]["shoal.dev/shards"]).parse() == Ok(held);
             ensure!(
                 same && in_force
                     && members == self.replicas.len()
                     && owners.len() == held
-                    && owners.values().all(|spec| spec.contains("holderIdentity"))
+                    && owners.values().all(|spec| spec["holderIdentity"].is_string())
             );
             Ok(owners)
         })

@@ -193,7 +193,7 @@ impl<'a> Rollout<'a> {
     /// Packages that the spec has dropped or lowered while they had `uninstall.enabled`.
     /// Nothing starts until the coordinator has seen that no node still has them.
     pub fn unchecked_removals(&self) -> impl Iterator<Item = (&'a String, &'a String)> {
-        let accepted = self.ledger().filter(|_| !self.deleting).into_iter().flat_map(|ledger| &ledger.packages);
+        let accepted = self.ledger().into_iter().flat_map(|ledger| &ledger.packages);
         let guarded =
             accepted.filter(|(_, accepted)| accepted.guarded).map(|(name, accepted)| (name, &accepted.version));
         guarded.filter(|(name, old)| self.spec.packages.get(*name).is_none_or(|new| is_lower(&new.version, old)))

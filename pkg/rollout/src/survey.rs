@@ -52,7 +52,7 @@ impl<'a> Survey<'a> {
         let record = node.records.get(rollout.name);
         let census = entry(&mut report.compartments, rollout.compartment_of(&node.labels));
         census.active += u32::from(summary.active);
-        census.working += u32::from(summary.working);
+        census.working += u32::from(summary.working || summary.finishing);
         let held = record.and_then(|record| record.open_ticket());
         if let Some(held) = held.filter(|_| report.admitted.len() < share(cx, NAMED)) {
             report.admitted.insert(name(), held.since);

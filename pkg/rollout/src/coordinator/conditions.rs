@@ -197,6 +197,11 @@ impl<'a> Conditions<'a> {
         let blocked = [
             (guarded && malformed, "MalformedNodeState", "Repair or remove the unreadable nodeState annotations"),
             (
+                rollout.unchecked_removals().next().is_some(),
+                "UninstallRequired",
+                "Restore the package that was dropped, so that it can be uninstalled",
+            ),
+            (
                 uninstalling && intent.paused,
                 "PausedWithPendingUninstall",
                 "Resume it, so that its packages can be uninstalled",

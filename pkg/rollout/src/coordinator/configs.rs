@@ -48,11 +48,14 @@ pub(super) fn plan(
     let mut configs = Configs::default();
     let frozen =
         rollout.intent.paused || rollout.intent.problem.is_some() || rollout.unchecked_removals().next().is_some();
-    for (name, package) in &rollout.spec.packages {
+    // Status drops a package's keys with the package, and that is no reset.
+    let marks: Vec<_> =
+        rollout.spec.packages.iter().map(|(name, package)| format!("keys/{name}/{}", package.version)).collect();
+    ledger.mirrored.retain(|mark| !mark.starts_with("keys/") || marks.contains(mark));
+    for ((name, package), mark) in rollout.spec.packages.iter().zip(marks) {
         let config = &rollout.configs[name.as_str()];
         let mut keys = config.changed_keys.to_vec();
         // The peer's CLI clears the keys in status when it resets a package.
-        let mark = format!("keys/{name}/{}", package.version);
         if keys.is_empty() {
             ledger.mirrored.remove(&mark);
         } else if rollout.status.config_updates.contains_key(name) {
@@ -130,7 +133,10 @@ fn release(
             || live.is_altered()
             || rollout.goal(package) == Goal::Uninstall;
         needed.then_some(())?;
-        keys.extend(rollout.configs[name].changed_keys.iter().cloned());
+        // The last update's interrupts are carried over only while some node may still owe them.
+        if count.count(|stage, _| stage.is_configuring()) > count.settled {
+            keys.extend(rollout.configs[name].changed_keys.iter().cloned());
+        }
     }
     Some(keys.into_iter().collect())
 }

@@ -117,7 +117,7 @@ pub(crate) fn plan(cx: &Context<'_>, name: &str, notes: &mut Notes, steps: &mut 
         let nothing_owed = configs_settled && configs.held.is_empty() && rollout.unchecked_removals().next().is_none();
         upkeep::conclude(rollout, &mut ledger, totals.all_complete() && nothing_owed, &mut headcount);
         let clean = !totals.flags.contains_key(&Flag::Uncleaned) && totals.all.active == 0;
-        if rollout.deleting && clean && headcount.agrees() {
+        if rollout.deleting && clean && removal.is_none() && headcount.agrees() {
             steps.push(ownership::let_go(rollout.object));
             return;
         }

@@ -97,6 +97,10 @@ impl<'a> Edit<'a> {
         }
     }
 
+    pub fn changes(&self) -> usize {
+        self.annotations.len() + self.labels.len() + self.conditions.len()
+    }
+
     pub fn changes_condition(&self, kind: &str) -> bool {
         self.conditions.contains_key(kind)
     }

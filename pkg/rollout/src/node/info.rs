@@ -36,13 +36,18 @@ pub(crate) struct Keys {
 impl Keys {
     pub fn new(kind: Kind, rollout: &str) -> Self {
         let key = |before: &str, after: &str| [kind.dialect().group, "/", before, rollout, after].concat();
+        // These two prefixes are longer than a rollout's name leaves room for.
+        let fitted = |before: &str| match 63 - before.len() {
+            room if rollout.len() > room => kind.key(&[before, &api::values::safe_name(room, &[rollout])].concat()),
+            _ => key(before, ""),
+        };
         Self {
             state: key("nodeState_", ""),
             status: key("status_", ""),
             cordon: key("cordon_", ""),
             version: key("version_", ""),
-            drain_start: key("drainStart_", ""),
-            drain_blocked: key("drainBlocked_", ""),
+            drain_start: fitted("drainStart_"),
+            drain_blocked: fitted("drainBlocked_"),
             not_ready: key("", "/NotReady"),
             erroring: key("", "/Erroring"),
         }

@@ -143,6 +143,15 @@ pub(crate) fn retarget(target: &Target<'_>, entries: &mut Entries, record: &mut 
         }
         (Goal::Install, _) => None,
     };
+    let interrupted = matches!(
+        at(entries),
+        Some((Stage::Interrupt, State::Complete) | (Stage::PostInterrupt, State::InProgress | State::Erroring))
+    );
+    record.owes_post_interrupt = match moved {
+        Some(Stage::Config) => record.owes_post_interrupt || interrupted,
+        Some(_) => false,
+        None => record.owes_post_interrupt && stage == Some(Stage::Config),
+    };
     if let Some(stage) = moved {
         entries.insert(key.clone(), begin(name, package, stage, entries.get(&key)));
     }

@@ -6,7 +6,7 @@ use crate::{
         kind::Kind,
         ledger::Size,
         report::Flag,
-        state::{Entries, State, Status, entry_key},
+        state::{Entries, Stage, State, Status, entry_key},
     },
     events::Note,
 };
@@ -110,6 +110,15 @@ impl Visit<'_, '_> {
     /// Puts the visit's outcome into the node's write.
     pub fn store(&mut self, stored: Option<&Entries>, wiped: bool) {
         let (keys, node) = (&self.rollout.keys, self.site.node.value());
+        if self.rollout.deleting && self.summary.done {
+            // The record is about to go. This stage is finished for a later rollout of this name too.
+            let waived: Vec<_> =
+                self.entries.iter().filter(|(_, entry)| self.is_waived(entry)).map(|(key, _)| key.clone()).collect();
+            self.entries
+                .iter_mut()
+                .filter(|(key, _)| waived.contains(key))
+                .for_each(|(_, entry)| entry.stage = Stage::PostInterrupt);
+        }
         if wiped && self.entries.is_empty() {
             self.draft.edit.annotate(&keys.state, None);
         } else if stored.map_or(!self.entries.is_empty(), |stored| *stored != self.entries) {
@@ -174,9 +183,7 @@ impl Visit<'_, '_> {
             return false;
         }
         let (keys, edit) = (&self.rollout.keys, &mut self.draft.edit);
-        if self.site.node.records.contains_key(self.rollout.name) {
-            self.summary.flags.push(Flag::Uncleaned);
-        }
+        let before = edit.changes();
         edit.record(self.rollout.name, None);
         if self.summary.selected {
             // A later rollout of this name inherits what is still installed.
@@ -185,6 +192,8 @@ impl Visit<'_, '_> {
             edit.label(&keys.status, None);
             [&keys.not_ready, &keys.erroring].into_iter().for_each(|kind| edit.condition(kind, None));
         }
+        let stored = self.site.node.records.contains_key(self.rollout.name);
+        self.summary.flags.extend((stored || edit.changes() != before).then_some(Flag::Uncleaned));
         true
     }
 }

@@ -39,7 +39,7 @@ use crate::{
         kind::Kind,
         report::Flag,
         spec::Sequencing,
-        state::{Entries, Status},
+        state::{Entries, Status, entry_key},
     },
     model::{Context, Rollout},
 };
@@ -110,6 +110,16 @@ pub(crate) struct Site<'a> {
     pub works: Vec<Item<'a, Work>>,
 }
 
+impl Site<'_> {
+    /// Deletes a rollout's unbound pods, where this pass will not bind them. A late bind still could.
+    fn unbound(&self, rollout: &Rollout<'_>) -> impl Iterator<Item = Write> {
+        self.works
+            .iter()
+            .filter(|work| work.rollout == rollout.name && !work.bound && !work.terminating)
+            .map(results::delete)
+    }
+}
+
 /// Plans one node. Returns its summary for each of `cx.rollouts`.
 pub(crate) fn plan<'a>(
     cx: &'a Context<'a>,
@@ -127,9 +137,17 @@ pub(crate) fn plan<'a>(
     taints::add(&site, &mut draft);
     let (mut summaries, mut held_by) = (Vec::with_capacity(cx.rollouts.len()), None);
     for rollout in &cx.rollouts {
-        // Without a ledger or a valid spec there is only looking, no touching.
-        let mut scratch = (rollout.ledger().is_none() || rollout.is_invalid()).then(|| draft.clone());
-        let summary = Visit::run(&site, rollout, held_by, scratch.as_mut().unwrap_or(&mut draft), &mut poll);
+        // Without a ledger or a spec that can be trusted here, there is only looking, no touching.
+        let entries = node.states.get(&rollout.keys.state).and_then(|state| state.as_ref().ok());
+        let dropped = rollout
+            .unchecked_removals()
+            .any(|(name, version)| entries.is_some_and(|all| all.contains_key(&entry_key(name, version))));
+        let mut scratch = (rollout.ledger().is_none() || rollout.is_invalid() || dropped).then(|| draft.clone());
+        let mut summary = Visit::run(&site, rollout, held_by, scratch.as_mut().unwrap_or(&mut draft), &mut poll);
+        if dropped {
+            (summary.done, summary.eligible, summary.status) = (false, false, Status::Blocked);
+        }
+        draft.writes.extend(scratch.iter().flat_map(|_| site.unbound(rollout)));
         held_by = held_by.or(holds_later(rollout, &summary, &node).then_some(rollout.name));
         summaries.push(summary);
     }
@@ -143,11 +161,6 @@ pub(crate) fn plan<'a>(
 
     let Draft { edit, writes, events, asks, again, trace, .. } = draft;
     let writes: Vec<_> = edit.write(node, cx.now).into_iter().chain(writes).collect();
-    for (_, summary) in cx.rollouts.iter().zip(&mut summaries).filter(|(rollout, _)| rollout.deleting) {
-        if summary.selected && !writes.is_empty() && !summary.flags.contains(&Flag::Uncleaned) {
-            summary.flags.push(Flag::Uncleaned);
-        }
-    }
     if !writes.is_empty() || !asks.is_empty() || again.is_some() {
         let steps = plan.subject(node.name());
         let traced = trace.filter(|_| !writes.is_empty());

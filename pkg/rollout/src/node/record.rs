@@ -73,6 +73,13 @@ pub(crate) struct PackageRecord {
     pub undo: Option<Undo>,
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<Failed>,
+    /// The version that a config update finished without its own interrupt. The update's keys
+    /// say the same, but they go with the ConfigMap, and losing them must not cause a reboot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waived: String,
+    /// A config update came between the interrupt and the end of `post-interrupt`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owes_post_interrupt: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +99,9 @@ pub(crate) struct InterruptId {
     pub repeat: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub open: bool,
+    /// Its reboot made everything start again, and that must not end in another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reapplying: bool,
 }
 
 /// The stage that a package is at work on. Only the result of its pod counts.

@@ -108,8 +108,11 @@ impl<'a> Visit<'a, '_> {
                     (Stage::Interrupt, State::Complete) | (Stage::PostInterrupt, _)
                 );
                 let open = entry.stage.is_interrupt() && !done;
-                record.interrupt =
-                    (done || open).then(|| InterruptId { base: pod::id_base(self.rollout), repeat: 0, open });
+                record.interrupt = (done || open).then(|| InterruptId {
+                    base: pod::id_base(self.rollout),
+                    open,
+                    ..InterruptId::default()
+                });
             }
         }
         for work in self.works.clone() {
@@ -150,8 +153,9 @@ impl<'a> Visit<'a, '_> {
             if purpose.stage.is_interrupt() {
                 run.carries = Some((owed, Vec::new()));
                 let id = work.launch.env.get("SKYHOOK_RESOURCE_ID").and_then(|id| id.split('_').next());
-                record.interrupt =
-                    id.map(|base| InterruptId { base: base.into(), repeat: 0, open: true }).or(record.interrupt.take());
+                record.interrupt = id
+                    .map(|base| InterruptId { base: base.into(), open: true, ..InterruptId::default() })
+                    .or(record.interrupt.take());
             }
             record.run = Some(run);
         }
@@ -268,7 +272,10 @@ impl<'a> Visit<'a, '_> {
         let has_interrupt = self.rollout.spec.packages.get(package).is_some_and(|one| one.interrupt.is_some());
         lifecycle::succeed(&mut self.entries, key, has_interrupt);
         if let (Stage::UninstallInterrupt, Some((_, others))) = (run.stage, &run.carries) {
-            self.entries.retain(|_, entry| entry.stage != run.stage || !others.contains(&entry.name));
+            let carried =
+                self.entries.values().filter(|entry| entry.stage == run.stage && others.contains(&entry.name));
+            let carried: Vec<_> = carried.map(|entry| entry.name.clone()).collect();
+            self.entries.retain(|_, entry| !carried.contains(&entry.name));
         }
         self.record.package(package).failure = None;
         if self.rollout.size() == Size::Small {

@@ -142,7 +142,8 @@ impl<'a> Visit<'a, '_> {
         if stage.is_interrupt() && !record.interrupt.as_ref().is_some_and(|id| id.open) {
             // With REAPPLY_ON_REBOOT, the agent's skipping a known ID is what prevents a reboot loop.
             let repeat = record.interrupt.as_ref().filter(|id| vary && id.base == base).map_or(0, |id| id.repeat + 1);
-            record.interrupt = Some(InterruptId { base, repeat, open: true });
+            let base = record.interrupt.take().filter(|id| id.reapplying).map_or(base, |id| id.base);
+            record.interrupt = Some(InterruptId { base, repeat, open: true, reapplying: false });
         }
         if !stage.is_interrupt() || record.dir.is_empty() {
             record.dir = pod::dir(self.cx.settings, self.rollout, name, &package.version);

@@ -5,19 +5,20 @@ use shoal_runtime::{Item, Trace};
 use super::{
     Claim, Draft, Site, Summary,
     drain::Polling,
-    info::{ABSENCE_TAINTS, CORDON_TAINT},
+    info::{ABSENCE_TAINTS, CORDON_TAINT, Keys},
     lifecycle::{self, Goal, Target},
     metadata, prefix,
     record::Record,
     ticket::{self, Held, Standing},
     wait::Wait,
-    work::Work,
+    work::{Progress, Work},
 };
 use crate::{
     api::{
+        kind::Kind,
         report::Flag,
         spec::{Interrupt, Package},
-        state::{Entries, Stage, Status, entry_key},
+        state::{Entries, Entry, Stage, State, Status, entry_key},
         values::{tolerates, whole_seconds},
     },
     events::{About, Note},
@@ -113,7 +114,9 @@ impl<'a, 'v> Visit<'a, 'v> {
         self.retarget();
 
         let (tasks, stranded) = self.tasks();
-        self.summary.done = tasks.is_empty() && stranded.is_none() && !self.works.iter().any(|work| work.is_live());
+        // An unbound pod here is a former owner's late one, and must not make a finished node unfinished.
+        self.summary.done =
+            tasks.is_empty() && stranded.is_none() && !self.works.iter().any(|work| work.is_live() && work.bound);
         let obstacle = self.obstacle(held_by).or(stranded.filter(|_| tasks.is_empty()));
         if tasks.is_empty() {
             self.release_cordon();
@@ -137,6 +140,8 @@ impl<'a, 'v> Visit<'a, 'v> {
             self.delete_stale_pods();
             self.release_cordon();
             self.summary.done = !self.works.iter().any(|work| work.is_live());
+        } else {
+            self.draft.writes.extend(self.site.unbound(self.rollout));
         }
         self.settle_ticket(false);
         self.note_claim(false);
@@ -164,7 +169,14 @@ impl<'a, 'v> Visit<'a, 'v> {
     pub fn owed(&self, name: &str, package: &Package) -> Option<Interrupt> {
         let entry = self.entries.get(&entry_key(name, &package.version));
         let changed = self.rollout.configs.get(name).map_or(&[][..], |config| config.changed_keys);
-        lifecycle::interrupt(self.rollout.goal(package), package, entry, changed)
+        let goal = self.rollout.goal(package);
+        let waived = goal == Goal::Install && changed.is_empty() && entry.is_some_and(|entry| self.is_waived(entry));
+        lifecycle::interrupt(goal, package, entry, changed).filter(|_| !waived)
+    }
+
+    pub fn is_waived(&self, entry: &Entry) -> bool {
+        (entry.stage, entry.state) == (Stage::Config, State::Complete)
+            && self.record.packages.get(&entry.name).is_some_and(|record| record.waived == entry.version)
     }
 
     pub fn holds_cordon(&self) -> bool {
@@ -205,7 +217,10 @@ impl<'a, 'v> Visit<'a, 'v> {
         }
         self.entries
             .retain(|_, entry| self.rollout.spec.packages.get(&entry.name).is_some_and(|one| one.uninstall.apply));
-        self.record.packages.values_mut().for_each(|package| package.run = None);
+        for package in self.record.packages.values_mut() {
+            package.run = None;
+            package.interrupt.iter_mut().for_each(|id| id.reapplying |= id.open);
+        }
         self.forget_drain();
         if self.rollout.spec.runtime_required && self.rollout.spec.auto_taint_new_nodes {
             super::taints::apply(self.cx, self.rollout, self.draft);
@@ -245,7 +260,16 @@ impl<'a, 'v> Visit<'a, 'v> {
         for (name, package) in self.rollout.spec.packages.iter().filter(|_| self.summary.selected) {
             let (goal, interrupt) = (self.rollout.goal(package), self.owed(name, package));
             let entry = self.entries.get(&entry_key(name, &package.version));
-            match lifecycle::next(goal, entry, interrupt.is_some()) {
+            let record = self.record.package(name);
+            let unchecked = (goal == Goal::Install && record.owes_post_interrupt).then_some(Stage::PostInterrupt);
+            let next = lifecycle::next(goal, entry, interrupt.is_some()).or(unchecked);
+            let at_config = entry.is_some_and(|entry| entry.stage == Stage::Config);
+            if goal == Goal::Install && next.is_none() && at_config && package.interrupt.is_some() {
+                record.waived.clone_from(&package.version);
+            } else if goal == Goal::Install && record.waived == package.version {
+                record.waived.clear();
+            }
+            match next {
                 Some(stage) => tasks.push(Task { name, package, goal, stage, interrupt }),
                 None if self.works.iter().any(|work| work.is_for(name)) => {}
                 None => self.summary.settled.push(name),
@@ -301,7 +325,9 @@ impl<'a, 'v> Visit<'a, 'v> {
     fn release_cordon(&mut self) {
         if self.holds_cordon() && !self.works.iter().any(|work| work.is_live()) {
             self.record.cordon = false;
-            self.draft.edit.annotate(&self.rollout.keys.cordon, None);
+            Kind::ALL
+                .iter()
+                .for_each(|kind| self.draft.edit.annotate(&Keys::new(*kind, self.rollout.name).cordon, None));
             self.draft.released_cordon = true;
         }
         self.forget_drain();
@@ -319,7 +345,11 @@ impl<'a, 'v> Visit<'a, 'v> {
             wants,
             may_start: self.rollout.may_start(),
             mid_work: self.holds_cordon() || running.is_some() || spent,
-            busy: self.works.iter().any(|work| work.is_live()),
+            // A result that is yet to be recorded needs its run, which closing would drop.
+            busy: self
+                .works
+                .iter()
+                .any(|work| work.is_live() || work.progress == Progress::Succeeded && self.is_recorded(work)),
         };
         let adoption = || {
             let given = running.and_then(|work| work.launch.env.get("SKYHOOK_NODE_ORDER")?.parse().ok());

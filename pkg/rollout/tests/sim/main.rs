@@ -8,4 +8,5 @@ mod contract;
 mod drain;
 mod handover;
 mod lifecycle;
+mod no_surprise;
 mod property;

@@ -1,0 +1,80 @@
+//! What the API server itself refuses, with no webhook.
+
+use anyhow::Result;
+use serde_json::json;
+use shoal_lab::{Options, api};
+
+use crate::{lab, rollout};
+
+fn with_package(fields: &str) -> String {
+    format!("packages: {{aa: {{version: '2', image: example.com/a, {fields}}}}}")
+}
+
+#[tokio::test]
+async fn bad_specs_are_refused_with_the_field_and_the_fix() -> Result<()> {
+    let lab = lab(Options::nodes(0)).await?;
+    let refused = async |object, hint: &str| {
+        let error = format!("{:#}", lab.api.apply(&object).await.expect_err(hint));
+        assert!(error.contains(hint), "{error}");
+    };
+    for (spec, hint) in [
+        ("interruptionBudget: {percent: 10, count: 1}".into(), "not both"),
+        (
+            "{deploymentPolicy: p, interruptionBudget: {count: 1}}".into(),
+            "remove interruptionBudget or deploymentPolicy",
+        ),
+        ("nodeSelectors: {matchExpressions: [{key: a, operator: In}]}".into(), "give values with In"),
+        ("nodeSelectors: {matchLabels: {'a b': c}}".into(), "label key"),
+        ("packages: {Big: {version: '1', image: i}}".into(), "lower-case letters"),
+        ("packages: {aa: {version: '01', image: i}}".into(), "no leading zeros"),
+        (with_package("name: bb"), "equal the package's key"),
+        (with_package("dependsOn: {bb: '1'}"), "exactly its version"),
+        (with_package("dependsOn: {aa: '2'}"), "cycle"),
+        (with_package("configMap: {a: x}, configInterrupts: {b: {type: noop}}"), "configMap key"),
+        (with_package("resources: {cpuRequest: 1}"), "all four"),
+        (
+            with_package("resources: {cpuRequest: 2, cpuLimit: 1500m, memoryRequest: 1Gi, memoryLimit: 1Gi}"),
+            "at least its request",
+        ),
+        (with_package("uninstall: {apply: true}"), "needs uninstall.enabled"),
+        (with_package("stageTimeout: -1s"), "cannot be negative"),
+    ] {
+        for kind in ["Skyhook", "NodeWright"] {
+            refused(rollout(kind, "r", &spec), hint).await;
+        }
+    }
+    refused(rollout("Skyhook", &"x".repeat(54), "{}"), "53 characters").await;
+    refused(rollout("NodeWright", "r", "packages: {aa: {version: '1', image: 'host:5000/a:1'}}"), "remove the tag")
+        .await;
+
+    // F3: `uninstall` is kept. So are unknown fields, and quantities stay as they were written.
+    let good = with_package(
+        "uninstall: {enabled: true}, later: 1, resources: {cpuRequest: 1, cpuLimit: 4000m, memoryRequest: 1Gi, memoryLimit: 2Gi}",
+    );
+    let stored = lab.api.apply(&rollout("NodeWright", "r", &good)).await?["spec"]["packages"]["aa"].take();
+    let kept = json!([
+        stored["uninstall"],
+        stored["later"],
+        stored["resources"]["cpuRequest"],
+        stored["resources"]["cpuLimit"]
+    ]);
+    assert_eq!(kept, json!([{"enabled": true, "apply": false}, 1, 1, "4000m"]));
+    refused(rollout("NodeWright", "r", &good.replace("'2'", "v1.9")), "first set uninstall.apply").await;
+
+    let policy = |spec: &str| json!({"apiVersion": "skyhook.nvidia.com/v1alpha1", "kind": "DeploymentPolicy", "metadata": {"name": "p"}, "spec": api::documents(spec).unwrap()[0]});
+    let default = "default: {budget: {count: 1}, strategy: {linear: {}}}";
+    let two = |a: &str, b: &str| {
+        format!("{{{default}, compartments: [{{budget: {{count: 1}}, {a}}}, {{budget: {{count: 1}}, {b}}}]}}")
+    };
+    for (spec, hint) in [
+        (default.replace("count: 1", ""), "exactly one of budget"),
+        (default.replace("linear: {}", "linear: {}, fixed: {}"), "exactly one of strategy"),
+        (two("name: a, selector: {}", "name: a, selector: {matchLabels: {a: b}}"), "a name of its own"),
+        (two("name: a, selector: {}", "name: b, selector: {}"), "a selector of its own"),
+        (two("name: a, selector: {}", "name: __default__, selector: {matchLabels: {a: b}}"), "is taken"),
+    ] {
+        refused(policy(&spec), hint).await;
+    }
+    assert_eq!(lab.api.apply(&policy(default)).await?["spec"]["default"]["strategy"]["linear"]["delta"], 1);
+    Ok(())
+}

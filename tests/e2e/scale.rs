@@ -1,0 +1,94 @@
+//! What a rollout costs, in counts that do not depend on timing.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use shoal_lab::{
+    Options,
+    checker::Rules,
+    eventually,
+    fleet::{self, POOL_LABEL, node_path},
+    replica::Replica,
+};
+use shoal_runtime::Ring;
+
+use crate::{PLAIN, SHORT_LEASE, apply, lab};
+
+/// Waits for the passes to stop, which is when a Lease renewal goes by without one.
+async fn at_rest(lab: &shoal_lab::Lab, replica: &Replica) -> Result<f64> {
+    eventually("the passes to stop", async || {
+        let (before, audit) = (replica.metrics().await?.sum("shoal_passes_total"), lab.audit());
+        eventually("a few renewals", async || {
+            ensure!(audit.requests()?.iter().filter(|one| one.verb == "patch" && one.is_lease()).count() >= 5);
+            Ok(())
+        })
+        .await?;
+        ensure!(replica.metrics().await?.sum("shoal_passes_total") == before);
+        Ok(before)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_plain_package_costs_at_most_14_writes_a_node_and_idling_costs_none() -> Result<()> {
+    let lab = lab(Options::nodes(200).flags(&[SHORT_LEASE])).await?;
+    lab.api.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "unselected"}})).await?;
+    let audit = lab.audit();
+    let replica = &lab.replicas(1).await?[0];
+    lab.complete(
+        &apply(&lab, "r", &format!("{{nodeSelectors: {{matchLabels: {{{POOL_LABEL}: gpu}}}}, {PLAIN}}}")).await?,
+    )
+    .await?;
+    let passes = at_rest(&lab, replica).await?;
+    let writes = audit.writes()?;
+    println!("{:.1} writes a node: {writes:?}", writes.values().sum::<usize>() as f64 / 200.0);
+    assert!(writes.values().sum::<usize>() <= 14 * 200);
+    assert_eq!(lab.checker.verdict(&Rules::default()).await?.ok()?.runs.len(), 400);
+
+    let (audit, filtered) = (lab.audit(), replica.metrics().await?.sum("shoal_events_filtered_total"));
+    for index in 0..100 {
+        lab.fleet.heartbeat(index).await?;
+        lab.api.merge("/api/v1/nodes/unselected", json!({"metadata": {"labels": {"edit": index.to_string()}}})).await?;
+    }
+    eventually("the events to arrive", async || {
+        ensure!(replica.metrics().await?.sum("shoal_events_filtered_total") >= filtered + 200.0);
+        Ok(())
+    })
+    .await?;
+    assert_eq!(at_rest(&lab, replica).await?, passes);
+    let others: Vec<_> = audit.requests()?.into_iter().filter(|one| !one.is_lease() && one.verb != "watch").collect();
+    assert!(others.is_empty(), "{others:?}");
+
+    lab.api.merge(&node_path(0), json!({"metadata": {"labels": {"edit": "one"}}})).await?;
+    assert!(at_rest(&lab, replica).await? > passes, "a selected node's labels do matter");
+    Ok(())
+}
+
+#[tokio::test]
+async fn case_12_relists_of_10_000_nodes_keep_the_cache_whole_and_memory_bounded() -> Result<()> {
+    let (lab, ring) = (lab(Options { proxies: true, ..Options::nodes(0) }).await?, Ring::new(Default::default()));
+    let labelled = (0..10_000).map(|index| {
+        let mut node = fleet::node(index);
+        node["metadata"]["labels"]["shoal.dev/shard.shoal-rollout"] =
+            json!(format!("{}-of-16", ring.shard_of(&fleet::node_name(index))));
+        node
+    });
+    lab.api.create_all(labelled).await?;
+    let replica = &lab.replicas(1).await?[0];
+    let (steady, one_list) =
+        (replica.process.usage()?.rss_mib, replica.metrics().await?.sum("shoal_watch_bytes_total"));
+    for lists in [2.0, 3.0, 4.0] {
+        replica.proxy().expire_watches();
+        eventually("a relist", async || {
+            let metrics = replica.metrics().await?;
+            // A lapsed permit hides a shard's gauges, so only a full set says anything.
+            assert!(metrics.working().len() < 16 || metrics.sum_where("shoal_shard_objects", "\"Node\"") == 10_000.0);
+            ensure!(metrics.sum("shoal_watch_bytes_total") > one_list * (lists - 0.01));
+            Ok(())
+        })
+        .await?;
+    }
+    let usage = replica.process.usage()?;
+    println!("memory: {steady:.0} MiB steady, {:.0} at the peak, {:.0} after", usage.peak_rss_mib, usage.rss_mib);
+    assert!(usage.peak_rss_mib < steady * 2.0 && usage.rss_mib < steady * 1.5);
+    Ok(())
+}
