@@ -28,7 +28,7 @@ fn the_crds_are_current() -> Result<()> {
 
 #[test]
 fn the_manifests_are_current() -> Result<()> {
-    let mut helm = Command::new(Sources::from_env()?.tool("helm", "kubernetes-helm")?);
+    let mut helm = Command::new(Sources::from_env()?.helm()?);
     helm.args(["template", "shoal", &format!("{DEPLOY}/chart"), "--namespace=skyhook", "--kube-version", KUBERNETES]);
     is_current("manifests/shoal.yaml", &mut helm)
 }

@@ -219,6 +219,8 @@ async fn a_foreground_deletion_uninstalls_and_leaves_nothing() -> Result<()> {
     })
     .await?;
     let node = lab.api.get(&node_path(0)).await?;
-    assert!(!json!([node["metadata"]["annotations"], node["status"]["conditions"]]).to_string().contains("nvidia.com"));
+    let left =
+        json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["status"]["conditions"]]).to_string();
+    assert!(!left.contains("_r\"") && !left.contains("/r/"), "{left}");
     Ok(())
 }

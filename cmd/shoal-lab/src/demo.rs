@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> Result<()> {
             "\nThe cluster stays up until Ctrl-C. In another terminal:\n  export KUBECONFIG={}",
             lab.kubeconfig()?.display()
         );
-        println!("  kubectl get nodewrights\n  {} status", lab.shoal.display());
+        println!("  kubectl get nodewrights\n  kubectl get leases -n skyhook");
         tokio::signal::ctrl_c().await?;
     }
     verdict.ok().map(drop)

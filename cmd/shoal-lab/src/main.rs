@@ -1,5 +1,6 @@
 //! Tools for people who try or develop shoal. Never shipped in the image.
 
+mod cluster;
 mod demo;
 
 use anyhow::Result;
@@ -11,11 +12,14 @@ use clap::Parser;
 enum Command {
     /// Roll a rebooting package over a fleet, and kill a replica midway
     Demo(demo::Args),
+    /// Keep a cluster up, with no replica, until Ctrl-C; then print the checker's verdict
+    Cluster(cluster::Args),
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     match Command::parse() {
         Command::Demo(args) => demo::run(args).await,
+        Command::Cluster(args) => cluster::run(args).await,
     }
 }

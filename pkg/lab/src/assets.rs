@@ -16,8 +16,8 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 pub const KUBERNETES: &str = "1.34.3";
 const CONDA_ETCD: &str = "etcd=3.4.16";
-/// The oldest line that has releases for every platform that Kubernetes has.
 const RELEASE_ETCD: &str = "v3.5.21";
+const RELEASE_HELM: &str = "v3.18.4";
 const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
 
 /// Where to look and where to fetch from.
@@ -29,6 +29,7 @@ pub struct Sources {
     pub installers: Vec<&'static str>,
     pub kubernetes_releases: String,
     pub etcd_releases: String,
+    pub helm_releases: String,
 }
 
 impl Sources {
@@ -44,6 +45,7 @@ impl Sources {
             installers: vec!["micromamba", "mamba", "conda"],
             kubernetes_releases: "https://dl.k8s.io/release".into(),
             etcd_releases: "https://github.com/etcd-io/etcd/releases/download".into(),
+            helm_releases: "https://get.helm.sh".into(),
         })
     }
 
@@ -70,10 +72,24 @@ impl Sources {
         })
     }
 
-    /// The path of any other program, from the given conda-forge package if need be.
-    pub fn tool(&self, program: &str, package: &str) -> Result<PathBuf> {
-        self.install(&package.replace('=', "-"), || self.find(program), |prefix| self.conda(prefix, &[package]))
-            .with_context(|| format!("put {program} on PATH"))
+    /// The path of helm.
+    pub fn helm(&self) -> Result<PathBuf> {
+        self.install(
+            "helm",
+            || self.find("helm"),
+            |prefix| {
+                self.conda(prefix, &["kubernetes-helm"]).or_else(|_| {
+                    let (bin, platform) = (prefix.join("bin"), format!("linux-{}", arch()?));
+                    let url = format!("{}/helm-{RELEASE_HELM}-{platform}.tar.gz", self.helm_releases);
+                    unpack(
+                        &url,
+                        &get(&format!("{url}.sha256sum"))?.read_to_string()?,
+                        &format!("{platform}/helm"),
+                        &bin,
+                    )
+                })
+            },
+        )
     }
 
     fn install<T>(
@@ -116,33 +132,45 @@ impl Sources {
     }
 
     fn download(&self, bin: &Path) -> Result<()> {
-        let arch = match (env::consts::OS, env::consts::ARCH) {
-            ("linux", "x86_64") => "amd64",
-            ("linux", "aarch64") => "arm64",
-            (os, arch) => bail!(
-                "Kubernetes publishes no servers for {os} on {arch}; install micromamba or set KUBEBUILDER_ASSETS"
-            ),
-        };
+        let arch = arch()?;
         fs::create_dir_all(bin)?;
         for program in &PROGRAMS[1..] {
             let url = format!("{}/v{KUBERNETES}/bin/linux/{arch}/{program}", self.kubernetes_releases);
-            let sum = get(&format!("{url}.sha256"))?.read_to_string()?;
-            fetch(&url, sum.split_whitespace().next().unwrap_or_default(), &bin.join(program))?;
+            fetch(&url, &get(&format!("{url}.sha256"))?.read_to_string()?, &bin.join(program))?;
         }
         let (base, name) =
             (format!("{}/{RELEASE_ETCD}", self.etcd_releases), format!("etcd-{RELEASE_ETCD}-linux-{arch}"));
         let sums = get(&format!("{base}/SHA256SUMS"))?.read_to_string()?;
-        let line = sums
+        let sum = sums
             .lines()
             .find(|line| line.ends_with(&format!("{name}.tar.gz")))
             .context("etcd's SHA256SUMS lacks its archive")?;
-        let archive = bin.join("etcd.tar.gz");
-        fetch(&format!("{base}/{name}.tar.gz"), line.split_whitespace().next().unwrap_or_default(), &archive)?;
-        let mut tar = Command::new("tar");
-        tar.arg("-xzf").arg(&archive).arg("-C").arg(bin).args(["--strip-components=1", &format!("{name}/etcd")]);
-        ensure!(tar.status().context("cannot run tar")?.success(), "cannot unpack etcd");
-        Ok(fs::remove_file(archive)?)
+        unpack(&format!("{base}/{name}.tar.gz"), sum, &format!("{name}/etcd"), bin)
     }
+}
+
+fn arch() -> Result<&'static str> {
+    match (env::consts::OS, env::consts::ARCH) {
+        ("linux", "x86_64") => Ok("amd64"),
+        ("linux", "aarch64") => Ok("arm64"),
+        (os, arch) => bail!("there is no release for {os} on {arch}; install micromamba or set KUBEBUILDER_ASSETS"),
+    }
+}
+
+/// Takes one file out of an archive.
+fn unpack(url: &str, checksum: &str, member: &str, bin: &Path) -> Result<()> {
+    fs::create_dir_all(bin)?;
+    let archive = bin.join("archive.tar.gz");
+    fetch(url, checksum, &archive)?;
+    let status = Command::new("tar")
+        .arg("-xzf")
+        .arg(&archive)
+        .arg("-C")
+        .arg(bin)
+        .args(["--strip-components=1", member])
+        .status();
+    ensure!(status.context("cannot run tar")?.success(), "cannot unpack {url}");
+    Ok(fs::remove_file(archive)?)
 }
 
 fn get(url: &str) -> Result<ureq::Body> {
@@ -154,7 +182,9 @@ fn get(url: &str) -> Result<ureq::Body> {
     Ok(agent.get(url).call().with_context(|| format!("cannot download {url}"))?.into_body())
 }
 
-fn fetch(url: &str, sha256: &str, to: &Path) -> Result<()> {
+/// `checksum` is a line as `sha256sum` prints it.
+fn fetch(url: &str, checksum: &str, to: &Path) -> Result<()> {
+    let sha256 = checksum.split_whitespace().next().unwrap_or_default();
     let (mut body, mut file, mut hash) = (get(url)?.into_reader(), File::create(to)?, Sha256::new());
     let mut buffer = vec![0; 1 << 16];
     while let read @ 1.. = body.read(&mut buffer)? {
@@ -218,6 +248,7 @@ mod tests {
             cache,
             installers: Vec::new(),
             kubernetes_releases: url.clone(),
+            helm_releases: url.clone(),
             etcd_releases: url,
         }
     }

@@ -86,11 +86,14 @@ fn decide(spec: &LeaseSpec, unchanged: Duration) -> Step {
 
 async fn guard(shards: &Shards, namespace: String, ours: watch::Sender<bool>) {
     let mut state = Guard { client: shards.client(), namespace, seen: None, had_rival: false };
-    let (mut told, mut answered) = (None, Instant::now());
+    let (mut told, mut refused) = (None, None::<Instant>);
     loop {
-        match timeout(RENEW_AFTER, state.round()).await {
+        let result = timeout(RENEW_AFTER, state.round()).await;
+        let is_refusal = matches!(&result, Ok(Err(kube::Error::Api(status))) if matches!(status.code, 401 | 403));
+        // Timed from the first, because an API server that has just started refuses everyone for a moment.
+        refused = is_refusal.then(|| refused.unwrap_or_else(Instant::now));
+        match result {
             Ok(Ok(rival)) => {
-                answered = Instant::now();
                 match &rival {
                     _ if told.as_ref() == Some(&rival) => {}
                     Some(holder) => warn!(
@@ -106,9 +109,7 @@ async fn guard(shards: &Shards, namespace: String, ours: watch::Sender<bool>) {
             }
             // The API server answers, and refuses. The peer may soon take the Lease unseen. An outage
             // is different: it stops the peer too, and must move no shard.
-            Ok(Err(kube::Error::Api(status)))
-                if matches!(status.code, 401 | 403) && answered.elapsed() > RENEW_AFTER * 2 =>
-            {
+            Ok(Err(kube::Error::Api(status))) if refused.is_some_and(|since| since.elapsed() > RENEW_AFTER * 2) => {
                 if told.take().is_some() {
                     warn!(error = status.message, "refusing to work: cannot keep the peer's leader Lease {PEER_LEASE}");
                 }

@@ -227,8 +227,10 @@ impl<'a> Conditions<'a> {
         let stopped = findings.ledger.compartments.iter().filter(|(_, batch)| batch.state.should_stop);
         let stopped: Vec<_> = stopped.map(|(name, _)| name.as_str()).collect();
         if !stopped.is_empty() && findings.ledger.complete.is_none() {
-            let (names, rollout) = (stopped.join(", "), self.rollout.name);
-            let message = format!("Too many batches failed in {names}. Fix the cause, then run: shoal retry {rollout}");
+            let names = stopped.join(", ");
+            let message = format!(
+                "Too many batches failed in {names}. Fix the cause, then set its batchState.currentBatch to 1 in status"
+            );
             self.raise("Stopped", "FailureThresholdReached", &message);
         }
         if !findings.configs.held.is_empty() {
