@@ -5,7 +5,7 @@ mod connect;
 mod run;
 mod telemetry;
 
-use std::{io::Write, process::ExitCode};
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand, error::ErrorKind};
 
@@ -23,12 +23,29 @@ enum Command {
     Run(Box<run::Args>),
     /// Print every CustomResourceDefinition as YAML
     Crds,
+    /// Run one mode of a package on this host, as its pod does
+    #[command(version)]
+    Agent {
+        /// Such as apply, apply-check or interrupt
+        mode: String,
+        /// Where the host's root is mounted
+        root: PathBuf,
+        /// The package's directory on the host
+        dir: PathBuf,
+        /// For interrupt: what to do, as base64 of JSON
+        payload: Option<String>,
+    },
     /// Change the shard count in force. Work pauses for one Lease duration
     Reshard(commands::shards::Reshard),
 }
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    // A package pod gives its agent image only arguments, so the image's entry point must take them.
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).and_then(|first| first.to_str()).is_some_and(shoal_agent::is_mode) {
+        arguments.insert(1, "agent".into());
+    }
+    let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) => {
             eprintln!("{}", run::bad_setting::<Cli>(&error));
@@ -54,6 +71,7 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => block_on(run::run(*args))?,
+        Command::Agent { mode, root, dir, payload } => shoal_agent::run(&mode, &root, &dir, payload.as_deref())?,
         Command::Reshard(args) => block_on(commands::shards::reshard(args))?,
         Command::Crds => {
             let mut out = std::io::stdout().lock();
