@@ -11,12 +11,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ApiResource;
+use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::json;
 use shoal_lab::{api, eventually};
 use shoal_runtime::{Ring, ShardId};
 
-use crate::widgets::{Member, Widgets, balanced};
+use crate::widgets::{CRD, Member, Widgets, balanced};
 
 const LABEL: &str = "shoal.dev/shard.test-widgets";
 
@@ -283,4 +283,15 @@ async fn a_burst_costs_a_handful_of_passes_and_a_panic_is_retried() -> Result<()
     assert!(passes <= start.elapsed().as_secs_f64() + 2.0, "one a minimum interval");
     assert_eq!(widgets.api.get(&path).await?["metadata"]["annotations"]["seen"], "1000");
     Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_optional_kind_is_picked_up_when_its_crd_arrives() -> Result<()> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("later.example.com", "v1", "Widget"));
+    let widgets = Widgets { resource, ..Widgets::new("optional").await? };
+    let _member = widgets.join("a", |_| {}).await?;
+    until("passes to run without it", || widgets.probes.lock().unwrap().len() == 8).await?;
+    widgets.api.apply_yaml(&CRD.replace("example.com", "later.example.com")).await?;
+    widgets.fill(10).await?;
+    widgets.settled().await
 }

@@ -20,7 +20,7 @@ use shoal_lab::{
 use shoal_runtime::{Config, Input, Lookup, ObjectId, Shards, View, World};
 use tokio::{sync::OnceCell, task::JoinHandle};
 
-const CRD: &str = "apiVersion: apiextensions.k8s.io/v1
+pub const CRD: &str = "apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: widgets.example.com}
 spec:
@@ -109,7 +109,8 @@ impl Widgets {
     fn world(&self) -> World {
         let mut world = World::new("widgets");
         let seen = |stored: Stored| (stored.data, stored.metadata.annotations.and_then(|mut all| all.remove("seen")));
-        let own = world.input(Input::labelled_as(self.resource.clone()).namespace(self.namespace).project(seen));
+        let own =
+            world.input(Input::labelled_as(self.resource.clone()).namespace(self.namespace).optional().project(seen));
         let everyones =
             Input::broadcast_as(self.resource.clone()).namespace(self.namespace).project(|stored: Stored| stored.data);
         let everyones = self.with_dependencies.then(|| world.input(everyones));

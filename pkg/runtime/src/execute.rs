@@ -1,8 +1,5 @@
 //! Runs one subject's steps, and teaches the caches what each did.
 
-use std::{any::Any, collections::VecDeque, panic::AssertUnwindSafe};
-
-use futures::FutureExt;
 use tracing::{Instrument, Span, field::Empty, info_span};
 
 use crate::{
@@ -14,7 +11,6 @@ use crate::{
     replica::Replica,
     shard::{Doubt, Shard},
     transport::{Call, Transport},
-    world::EffectResult,
     write::Seen,
 };
 
@@ -41,8 +37,8 @@ type Written = Vec<(String, ObjectId, Seen)>;
 
 impl Executor<'_> {
     pub async fn run(&self, steps: Vec<Step>) -> Report {
-        let (mut report, mut written, mut steps) = (Report::default(), Written::new(), VecDeque::from(steps));
-        while let Some(step) = steps.pop_front() {
+        let (mut report, mut written) = (Report::default(), Written::new());
+        for step in steps {
             report.acted |= !matches!(step, Step::Ask(_));
             let result = match step {
                 Step::Ask(query) => self.transport.send(&Call::list(&query)).await.and_then(|text| {
@@ -50,16 +46,6 @@ impl Executor<'_> {
                     report.answers.push(Answer::new(query, &page, self.transport.now()));
                     Ok(())
                 }),
-                Step::Perform(..) if !self.transport.may_act() => {
-                    Err(Failure { fenced: true, ..Failure::other("the shard's permit has lapsed") })
-                }
-                Step::Perform(effect, request) => match self.perform(effect, request).await {
-                    Ok(writes) => {
-                        writes.into_iter().rev().for_each(|write| steps.push_front(Step::Write(write)));
-                        Ok(())
-                    }
-                    Err(error) => Err(Failure::other(error)),
-                },
                 Step::Write(write) => {
                     report.writes += 1;
                     let (verb, resource) = (write.verb.name(), &write.resource().plural);
@@ -83,11 +69,6 @@ impl Executor<'_> {
             }
         }
         report
-    }
-
-    async fn perform(&self, effect: usize, request: Box<dyn Any + Send>) -> EffectResult {
-        let performed = AssertUnwindSafe(async { self.replica.world.effects[effect](request).await }).catch_unwind();
-        performed.await.unwrap_or_else(|_| Err("the effect panicked".into()))
     }
 
     async fn write(&self, write: &Write, written: &mut Written) -> Result<(), Failure> {

@@ -106,12 +106,9 @@ impl Metrics {
         self.live.own.lock().get(&(name.to_owned(), Labels::new())).map(|gauge| gauge.value)
     }
 
-    /// Whether some controller has seen this replica among its ring's members, or runs locally.
+    /// Whether some controller has seen this replica among its ring's members.
     pub fn has_joined(&self) -> bool {
-        self.live.rings().iter().any(|ring| {
-            let state = ring.state.lock();
-            state.listing.is_some() || !state.shards.is_empty()
-        })
+        self.live.rings().iter().any(|ring| ring.state.lock().listing.is_some())
     }
 
     pub(crate) fn ring(&self, controller: &str) -> Arc<RingMetrics> {

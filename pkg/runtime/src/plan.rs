@@ -1,8 +1,8 @@
 //! What a pass decides, as plain data.
 
-use std::{any::Any, collections::HashMap, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
-use crate::{Effect, Query, Write};
+use crate::{Query, Write};
 
 /// The steps of one pass, by subject.
 ///
@@ -40,7 +40,6 @@ impl Plan {
 pub(crate) enum Step {
     Write(Write),
     Ask(Query),
-    Perform(usize, Box<dyn Any + Send>),
 }
 
 /// What a pass does for one subject.
@@ -64,12 +63,6 @@ impl Steps {
     /// Adds a live read. A targeted pass follows at once, with the [answer](crate::View::answer).
     pub fn ask(&mut self, query: Query) -> &mut Self {
         self.steps.push(Step::Ask(query));
-        self
-    }
-
-    /// Adds work outside the API server.
-    pub fn perform<E: Send + 'static>(&mut self, effect: Effect<E>, request: E) -> &mut Self {
-        self.steps.push(Step::Perform(effect.index, Box::new(request)));
         self
     }
 

@@ -7,12 +7,9 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Config, Error, Metrics, ShardCount, ShardId, World,
+    Config, Error, Metrics, ShardCount, World,
     clock::ServerClock,
-    lease::{
-        driver::{self, Setup},
-        permit::{Permit, Validity},
-    },
+    lease::driver::{self, Setup},
     metrics::RingMetrics,
     replica::Replica,
     task::Running,
@@ -25,8 +22,8 @@ const LONGEST_RING_NAME: usize = 57;
 /// One replica of an operator. Clones are cheap and share everything.
 #[derive(Clone)]
 pub struct Shards {
-    pub(crate) client: Client,
-    pub(crate) config: Config,
+    client: Client,
+    config: Config,
     kube: kube::Config,
     operator: String,
     metrics: Metrics,
@@ -102,14 +99,6 @@ impl Shards {
     /// Joins the ring `<operator>-<world>` and runs passes for the shards that this replica wins,
     /// until it leaves. Faults of the API server are retried, and never end it.
     pub async fn run(&self, world: World) -> Result<(), Error> {
-        self.run_with(world, async |_| {}).await
-    }
-
-    /// Like [`Shards::run`], and also runs `beside` for each term until the permit closes.
-    pub(crate) async fn run_with<F>(&self, world: World, beside: impl Fn(Arc<Permit>) -> F) -> Result<(), Error>
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
         let ring = self.ring_name(&world.name)?;
         let metrics = self.metrics.ring(&world.name);
         let mut grants = driver::spawn(Setup {
@@ -131,37 +120,10 @@ impl Shards {
             let running = current.upgrade().filter(|running| running.replica.ring.count() == count);
             let running = running.unwrap_or_else(|| self.start(&world, &ring, count, &metrics).into());
             current = Arc::downgrade(&running);
-            let beside = beside(grant.permit.clone());
             tasks.spawn(async move {
                 let grant = grant;
-                tokio::join!(running.serve(&grant.permit), beside);
+                running.serve(&grant.permit).await;
             });
-        }
-        Ok(())
-    }
-
-    /// Runs passes over the whole world in this process, with no Lease, until it leaves.
-    ///
-    /// For work that is local to an instance: a DaemonSet's node, or a proxy's own configuration.
-    pub async fn run_local(&self, world: World) -> Result<(), Error> {
-        if world.inputs.iter().any(|input| input.source().placement == crate::input::Placement::Labelled) {
-            return Err(Error::Setting("a world that runs without Leases cannot have a labelled input".into()));
-        }
-        let metrics = self.metrics.ring(&world.name);
-        let running = self.start(&world, &self.ring_name(&world.name)?, ShardCount::ONE, &metrics);
-        while !self.leave.is_cancelled() {
-            let permit = Permit::new(ShardId(0), ShardCount::ONE, 0, Validity::Always);
-            metrics.took(&permit);
-            let close = async {
-                self.left().await;
-                permit.close();
-                std::future::pending::<()>().await;
-            };
-            tokio::select! {
-                () = running.serve(&permit) => {}
-                () = close => {}
-            }
-            metrics.released(permit.shard);
         }
         Ok(())
     }
@@ -171,7 +133,7 @@ impl Shards {
         Running::new(replica, self.client.clone(), self.config.clone(), self.clock.clone())
     }
 
-    pub(crate) fn ring_name(&self, controller: &str) -> Result<String, Error> {
+    fn ring_name(&self, controller: &str) -> Result<String, Error> {
         let name = format!("{}-{controller}", self.operator);
         let valid = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
         if valid && name.len() <= LONGEST_RING_NAME && !name.starts_with('-') && !name.ends_with('-') {

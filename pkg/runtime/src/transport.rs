@@ -200,7 +200,6 @@ pub(crate) trait Transport: Send + Sync {
     fn slot(&self) -> BoxFuture<'_, Option<OwnedSemaphorePermit>>;
     /// Gives the watches a moment to show the shard's own writes.
     fn await_watch<'a>(&'a self, shard: &'a Shard) -> BoxFuture<'a, ()>;
-    fn may_act(&self) -> bool;
     fn now(&self) -> Instant;
 }
 
@@ -249,7 +248,7 @@ impl Transport for Fenced {
                 }
             }
             // Last, so that nothing waits between the check and the send.
-            if !self.may_act() {
+            if !self.permit.is_valid() {
                 return Err(Failure { fenced: true, ..Failure::other("the shard's permit has lapsed") });
             }
             let reply = timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await;
@@ -283,10 +282,6 @@ impl Transport for Fenced {
             }
         };
         timeout(WATCH_GRACE, cleared).map(drop).boxed()
-    }
-
-    fn may_act(&self) -> bool {
-        self.permit.is_valid()
     }
 
     fn now(&self) -> Instant {

@@ -61,10 +61,4 @@ impl Wake<'_> {
         let table = self.replica.shared(broadcast.index).map(|store| store.snapshot());
         table.is_some_and(|table| table.iter().filter_map(|entry| entry.value()).any(test))
     }
-
-    /// Like [`Wake::any`], over the objects of a broadcast input that have this key.
-    pub fn any_under<P: 'static>(&self, broadcast: &Handle<P>, key: &str, test: impl FnMut(&P) -> bool) -> bool {
-        let table = self.replica.shared(broadcast.index).map(|store| store.snapshot());
-        table.is_some_and(|table| table.under(key).filter_map(|entry| entry.value()).any(test))
-    }
 }

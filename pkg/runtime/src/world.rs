@@ -1,16 +1,13 @@
 //! A controller: its inputs, and the function that plans a pass.
 
-use std::{any::Any, marker::PhantomData, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::BoxFuture};
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 
-use crate::{Handle, Input, Plan, View, Write, input::AnyInput};
+use crate::{Handle, Input, Plan, View, input::AnyInput};
 
 pub(crate) type Planner = Box<dyn FnMut(&View<'_>, &mut Plan) + Send>;
-pub(crate) type EffectResult = Result<Vec<Write>, Box<dyn std::error::Error + Send + Sync>>;
-type Performer = dyn Fn(Box<dyn Any + Send>) -> BoxFuture<'static, EffectResult> + Send + Sync;
 
 /// A controller that decides from a view of its shard's whole world.
 ///
@@ -22,7 +19,6 @@ pub struct World {
     pub(crate) min_interval: Duration,
     pub(crate) resync: Duration,
     pub(crate) inputs: Vec<Arc<dyn AnyInput>>,
-    pub(crate) effects: Vec<Arc<Performer>>,
     pub(crate) planner: Arc<dyn Fn() -> Planner + Send + Sync>,
     /// Held for writing while a list is merged, and for reading while a pass takes its view.
     pub(crate) merging: Arc<RwLock<()>>,
@@ -36,7 +32,6 @@ impl World {
             min_interval: Duration::from_secs(1),
             resync: Duration::from_secs(600),
             inputs: Vec::new(),
-            effects: Vec::new(),
             planner: Arc::new(|| Box::new(|_, _| {})),
             merging: Arc::default(),
         }
@@ -65,21 +60,6 @@ impl World {
         handle
     }
 
-    /// Adds work outside the API server, such as reloading a proxy. A plan asks for it with
-    /// [`Steps::perform`](crate::Steps::perform). The writes that it returns are made next, and an
-    /// error is retried like a failed write.
-    pub fn effect<E, F>(&mut self, perform: impl Fn(E) -> F + Send + Sync + 'static) -> Effect<E>
-    where
-        E: Send + 'static,
-        F: Future<Output = Result<Vec<Write>, Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
-    {
-        self.effects.push(Arc::new(move |request| match request.downcast::<E>() {
-            Ok(request) => perform(*request).boxed(),
-            Err(_) => async { Err("the effect belongs to another world".into()) }.boxed(),
-        }));
-        Effect { index: self.effects.len() - 1, marker: PhantomData }
-    }
-
     /// Sets the function that plans a pass. It has no client, and may take its time.
     ///
     /// Each shard gets a clone, and a new one after a panic or a handover. So it may keep notes
@@ -88,17 +68,3 @@ impl World {
         self.planner = Arc::new(move || Box::new(plan.clone()));
     }
 }
-
-/// Names an effect of a [`World`].
-pub struct Effect<E> {
-    pub(crate) index: usize,
-    marker: PhantomData<fn(E)>,
-}
-
-impl<E> Clone for Effect<E> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<E> Copy for Effect<E> {}

@@ -13,8 +13,6 @@ use crate::{ShardCount, ShardId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Validity {
     Until(Instant),
-    /// No Lease is involved.
-    Always,
     Void,
 }
 
@@ -22,7 +20,6 @@ impl Validity {
     fn holds(self) -> bool {
         match self {
             Self::Until(deadline) => Instant::now() < deadline,
-            Self::Always => true,
             Self::Void => false,
         }
     }

@@ -371,10 +371,6 @@ impl Transport for Mutex<Server> {
         std::future::ready(()).boxed()
     }
 
-    fn may_act(&self) -> bool {
-        true
-    }
-
     fn now(&self) -> Instant {
         self.lock().now
     }
