@@ -129,10 +129,16 @@ impl Replica {
         Ok(entry)
     }
 
-    /// Whether a listed object is worth keeping until the list ends.
-    pub fn wants(&self, feed: FeedId, entry: &Entry) -> bool {
-        let kept_anyway = feed.shard.is_some() || self.shared(feed.input).is_some();
-        entry.shard().is_some_and(|shard| kept_anyway || shard == EVERYWHERE || self.shards.read().contains_key(&shard))
+    /// What to keep of a listed object until the list ends, if anything. One that has not changed
+    /// is shared with the cache, so that a relist does not double the memory.
+    pub fn keep(&self, feed: FeedId, entry: Entry) -> Option<Arc<Entry>> {
+        let (home, shards) = (entry.shard()?, self.shards.read());
+        let store =
+            self.shared(feed.input).or_else(|| Some(&shards.get(&feed.shard.unwrap_or(home))?.stores[feed.input]));
+        let known = store
+            .and_then(|store| store.get(&entry.id))
+            .filter(|known| known.version == entry.version && known.uid == entry.uid);
+        known.or_else(|| (store.is_some() || home == EVERYWHERE).then(|| entry.into()))
     }
 
     pub fn arrived(&self, feed: FeedId, entry: Entry) {
@@ -165,8 +171,7 @@ impl Replica {
         self.sinks(feed).iter().for_each(|(store, _)| store.advance(self.lane(feed), version));
     }
 
-    pub fn listed(&self, feed: FeedId, entries: Vec<Entry>, version: u64) {
-        let entries: Vec<_> = entries.into_iter().map(Arc::new).collect();
+    pub fn listed(&self, feed: FeedId, entries: Vec<Arc<Entry>>, version: u64) {
         let ids: BTreeSet<_> = entries.iter().map(|entry| &entry.id).collect();
         let labelled = self.source(feed.input).placement == Placement::Labelled;
         // No pass may see half a list.

@@ -27,7 +27,8 @@ use crate::{
     transport::{Call, query_string},
 };
 
-const PAGE_SIZE: u32 = 200;
+/// Small, because every shard may have a page in memory at once.
+const PAGE_SIZE: u32 = 100;
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -133,7 +134,7 @@ impl Runner {
             let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::other)?;
             for item in &page.items {
                 let entry = replica.decode(self.id.input, item.get())?;
-                entries.extend(replica.wants(self.id, &entry).then_some(entry));
+                entries.extend(replica.keep(self.id, entry));
             }
             replica.metrics.received(text.len());
             if page.metadata.next_page.is_empty() {

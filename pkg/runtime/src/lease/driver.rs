@@ -391,7 +391,8 @@ impl Driver {
                     if declines.insert(uid, member.declines.clone()) == Some(member.declines) {
                         continue;
                     }
-                } else if declines.remove(&uid).is_some() && self.is_deleted(&member.name).await {
+                } else if self.is_deleted(&member.name).await {
+                    declines.remove(&uid);
                     self.state.lock().protocol.saw_deleted(&uid, member.beat, self.now());
                 }
             }

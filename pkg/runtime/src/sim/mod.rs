@@ -279,7 +279,7 @@ impl Sim {
             let all = server.cluster.objects.get(&type_of(&query.resource)).into_iter().flat_map(|all| all.values());
             let found = all.filter(|object| matches(query, object));
             let entries = found.filter_map(|object| replica.decode(feed.input, &object.to_string()).ok());
-            replica.listed(*feed, entries.collect(), server.cluster.version);
+            replica.listed(*feed, entries.map(Arc::new).collect(), server.cluster.version);
         }
         worker.shard.coalescer.lock().whole_at(server.now);
         Member { worker, feeds, inbox: VecDeque::new(), lagging: false }
