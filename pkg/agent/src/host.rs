@@ -5,7 +5,7 @@ use std::{
     io::{Read, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    process::{Command, ExitStatus, Stdio},
+    process::{Command, ExitStatus},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -59,7 +59,7 @@ impl Host {
             .transpose()
             .context("cannot open the log")?;
         let (mut output, input) = std::io::pipe()?;
-        command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
+        command.stdout(input.try_clone()?).stderr(input);
         change_root(if on_host { &self.host } else { &self.container })?;
         let child = command.spawn();
         change_root(&self.host)?;

@@ -51,7 +51,6 @@ fn crd(resource: &ApiResource, scope: &str, schema: Value, columns: &[(&str, &st
                 "plural": resource.plural,
                 "singular": resource.kind.to_lowercase(),
             },
-            // Said outright, so that applying this removes the peer's conversion webhook.
             "conversion": {"strategy": "None"},
             "versions": [version],
         },
