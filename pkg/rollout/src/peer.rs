@@ -30,6 +30,8 @@ pub(crate) const HOLDER: &str = "shoal";
 const DURATION: Duration = Duration::from_secs(15);
 const RENEW_AFTER: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_secs(1);
+/// One a poll, so work stops before the Lease can expire.
+const MOST_REFUSALS: u32 = 8;
 
 /// Runs the rollout controller until the replica leaves, except while the peer is at work.
 pub async fn run(shards: &Shards, settings: Settings) -> Result<(), Error> {
@@ -86,12 +88,12 @@ fn decide(spec: &LeaseSpec, unchanged: Duration) -> Step {
 
 async fn guard(shards: &Shards, namespace: String, ours: watch::Sender<bool>) {
     let mut state = Guard { client: shards.client(), namespace, seen: None, had_rival: false };
-    let (mut told, mut refused) = (None, None::<Instant>);
+    let (mut told, mut refused) = (None, 0);
     loop {
         let result = timeout(RENEW_AFTER, state.round()).await;
         let is_refusal = matches!(&result, Ok(Err(kube::Error::Api(status))) if matches!(status.code, 401 | 403));
-        // Timed from the first, because an API server that has just started refuses everyone for a moment.
-        refused = is_refusal.then(|| refused.unwrap_or_else(Instant::now));
+        // Counted, because an API server that has just started refuses everyone for a moment.
+        refused = if matches!(result, Ok(Ok(_))) { 0 } else { refused + u32::from(is_refusal) };
         match result {
             Ok(Ok(rival)) => {
                 match &rival {
@@ -109,7 +111,7 @@ async fn guard(shards: &Shards, namespace: String, ours: watch::Sender<bool>) {
             }
             // The API server answers, and refuses. The peer may soon take the Lease unseen. An outage
             // is different: it stops the peer too, and must move no shard.
-            Ok(Err(kube::Error::Api(status))) if refused.is_some_and(|since| since.elapsed() > RENEW_AFTER * 2) => {
+            Ok(Err(kube::Error::Api(status))) if refused >= MOST_REFUSALS => {
                 if told.take().is_some() {
                     warn!(error = status.message, "refusing to work: cannot keep the peer's leader Lease {PEER_LEASE}");
                 }

@@ -149,8 +149,10 @@ pub(crate) fn retarget(target: &Target<'_>, entries: &mut Entries, record: &mut 
     );
     record.owes_post_interrupt = match moved {
         Some(Stage::Config) => record.owes_post_interrupt || interrupted,
+        // A queued uninstall can still be cancelled.
+        Some(Stage::Uninstall) => record.owes_post_interrupt,
         Some(_) => false,
-        None => record.owes_post_interrupt && stage == Some(Stage::Config),
+        None => record.owes_post_interrupt && matches!(stage, Some(Stage::Config | Stage::Uninstall)),
     };
     if let Some(stage) = moved {
         entries.insert(key.clone(), begin(name, package, stage, entries.get(&key)));

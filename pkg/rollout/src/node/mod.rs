@@ -39,7 +39,7 @@ use crate::{
         kind::Kind,
         report::Flag,
         spec::Sequencing,
-        state::{Entries, Status, entry_key},
+        state::{Entries, Stage, Status, entry_key},
     },
     model::{Context, Rollout},
 };
@@ -139,9 +139,17 @@ pub(crate) fn plan<'a>(
     for rollout in &cx.rollouts {
         // Without a ledger or a spec that can be trusted here, there is only looking, no touching.
         let entries = node.states.get(&rollout.keys.state).and_then(|state| state.as_ref().ok());
-        let dropped = rollout
-            .unchecked_removals()
-            .any(|(name, version)| entries.is_some_and(|all| all.contains_key(&entry_key(name, version))));
+        let dropped = rollout.unchecked_removals().any(|(name, version)| {
+            // The result of an uninstall's last pod makes the removal valid. On a cordoned node an interrupt may follow.
+            let run = node.records.get(rollout.name).and_then(|record| record.run(name));
+            let succeeded =
+                site.works.iter().any(|work| work.is_for(name) && work.progress == work::Progress::Succeeded);
+            let finishes = succeeded
+                && run.is_some_and(|run| {
+                    run.stage == Stage::UninstallInterrupt || run.stage == Stage::Uninstall && !node.unschedulable
+                });
+            !finishes && entries.is_some_and(|all| all.contains_key(&entry_key(name, version)))
+        });
         let mut scratch = (rollout.ledger().is_none() || rollout.is_invalid() || dropped).then(|| draft.clone());
         let mut summary = Visit::run(&site, rollout, held_by, scratch.as_mut().unwrap_or(&mut draft), &mut poll);
         if dropped {

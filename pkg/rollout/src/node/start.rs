@@ -88,7 +88,12 @@ impl<'a> Visit<'a, '_> {
         let owed = |task: &'_ Task<'a>| task.interrupt.clone().unwrap_or(noop.clone());
         let all: Vec<_> = waiting.iter().map(|task| owed(task)).collect();
         let Some(merged) = Interrupt::merge(&all) else { return };
-        let Some(carrier) = waiting.iter().find(|task| owed(task).kind == merged.kind) else { return };
+        // The package whose reboot caused this reapply has the resource ID that the agent will skip.
+        let reapplying = |name| {
+            self.record.packages.get(name).and_then(|one| one.interrupt.as_ref()).is_some_and(|id| id.reapplying)
+        };
+        let strongest = waiting.iter().filter(|task| owed(task).kind == merged.kind);
+        let Some(carrier) = strongest.min_by_key(|task| !reapplying(task.name)) else { return };
         let others: Vec<_> = waiting.iter().filter(|task| task.name != carrier.name).collect();
         let carries = Some((merged, others.iter().map(|task| task.name.to_owned()).collect()));
 
@@ -142,8 +147,9 @@ impl<'a> Visit<'a, '_> {
         if stage.is_interrupt() && !record.interrupt.as_ref().is_some_and(|id| id.open) {
             // With REAPPLY_ON_REBOOT, the agent's skipping a known ID is what prevents a reboot loop.
             let repeat = record.interrupt.as_ref().filter(|id| vary && id.base == base).map_or(0, |id| id.repeat + 1);
-            let base = record.interrupt.take().filter(|id| id.reapplying).map_or(base, |id| id.base);
-            record.interrupt = Some(InterruptId { base, repeat, open: true, reapplying: false });
+            let kept = record.interrupt.take().filter(|id| id.reapplying && stage == Stage::Interrupt);
+            let (reapplying, base) = (kept.is_some(), kept.map_or(base, |id| id.base));
+            record.interrupt = Some(InterruptId { base, repeat, open: true, reapplying });
         }
         if !stage.is_interrupt() || record.dir.is_empty() {
             record.dir = pod::dir(self.cx.settings, self.rollout, name, &package.version);

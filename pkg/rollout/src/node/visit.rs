@@ -263,6 +263,7 @@ impl<'a, 'v> Visit<'a, 'v> {
             let record = self.record.package(name);
             let unchecked = (goal == Goal::Install && record.owes_post_interrupt).then_some(Stage::PostInterrupt);
             let next = lifecycle::next(goal, entry, interrupt.is_some()).or(unchecked);
+            record.interrupt.iter_mut().for_each(|id| id.reapplying &= next.is_some());
             let at_config = entry.is_some_and(|entry| entry.stage == Stage::Config);
             if goal == Goal::Install && next.is_none() && at_config && package.interrupt.is_some() {
                 record.waived.clone_from(&package.version);

@@ -135,3 +135,23 @@ fn the_longest_name_makes_valid_keys() {
         "{names:?}"
     );
 }
+
+#[test]
+fn a_package_may_be_dropped_during_the_last_pod_of_its_uninstall() {
+    let mut bench = Bench::new(SKYHOOK, 1);
+    bench.apply(GUARDED).run().apply("packages: {aa: {uninstall: {apply: true}}}").finish("n0 aa:uninstall");
+    bench.apply("packages: {aa: null}").run();
+    assert_eq!((bench.status(), bench.entries("n0").len(), bench.is_cordoned("n0")), ("complete".into(), 0, false));
+}
+
+#[test]
+fn a_reapplied_reboot_is_carried_by_the_same_package_and_only_once() {
+    let mut bench = Bench::with(SKYHOOK, 1, |settings| settings.reapply_on_reboot = true);
+    bench.apply(REBOOTING).apply("packages: {bb: {configMap: {f: one}, configInterrupts: {f: {type: reboot}}}}").run();
+    let id = |bench: &mut Bench| {
+        variable(&bench.run_except("interrupt").pod("n0 bb:interrupt"), "SKYHOOK_RESOURCE_ID").to_owned()
+    };
+    let first = id(bench.apply("packages: {bb: {configMap: {f: two}}}"));
+    assert_eq!(id(bench.patch_node("n0", json!({"status": {"nodeInfo": {"bootID": "boot-1"}}}))), first);
+    assert_ne!(id(bench.run().apply("packages: {bb: {configMap: {f: three}}}")), first);
+}
