@@ -39,7 +39,11 @@ fn losing_the_keys_of_a_config_update_reboots_nothing() {
 #[test]
 fn a_refused_removal_changes_nothing_on_nodes_and_holds_a_deletion() {
     let mut bench = updated();
-    bench.apply("packages: {aa: {uninstall: {apply: true}}}").apply("packages: {aa: null}").run().delete("r");
+    bench
+        .apply("packages: {aa: {uninstall: {apply: true}}}")
+        .apply("packages: {aa: null}")
+        .finish("n0 aa:uninstall")
+        .delete("r");
     assert_eq!(
         (bench.is_cordoned("n0"), &bench.condition("DeletionBlocked")["reason"]),
         (true, &json!("UninstallRequired"))
