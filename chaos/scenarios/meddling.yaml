@@ -24,4 +24,5 @@ timeline:
   - {fault: recreateNode}
   - {fault: addNode}
   - {fault: editSpec}
+  - {fault: corruptNode}
 expect: {budget: 3}

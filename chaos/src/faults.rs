@@ -115,6 +115,7 @@ impl Run {
             Fault::DeleteNode | Fault::RecreateNode | Fault::AddNode => {
                 self.change_fleet(fault != Fault::AddNode, fault != Fault::DeleteNode).await.map(|()| Undo::Nothing)
             }
+            Fault::CorruptNode => self.corrupt_node().await.map(|()| Undo::Nothing),
             Fault::EditSpec => self.next_version().await.map(|()| Undo::Nothing),
             Fault::Reshard(count) => {
                 let output = self.lab.cli(&["reshard", &count.to_string(), "--no-wait", "-n", "skyhook"]).await?;

@@ -1,16 +1,15 @@
 //! Faults that a person makes: deleting and editing shoal's objects, and changing the fleet.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use shoal_lab::{api, eventually, fleet};
 
 use crate::{
-    run::{LEASES, Run},
+    run::{LEASES, Run, SHARD_LABEL},
     scenario::Thing,
 };
 
 const OWN: &str = "/apis/shoal.dev/v1alpha1/namespaces/skyhook";
-const SHARD_LABEL: &str = "shoal.dev/shard.shoal-rollout";
 
 impl Run {
     /// One object at random; a cordoned node if there is one.
@@ -62,6 +61,28 @@ impl Run {
             if patch.is_null() { self.lab.api.delete(&path).await } else { self.lab.api.merge(&path, patch).await };
         // shoal may have deleted it first.
         done.map(drop).or_else(|error| if api::code(&error) == Some(404) { Ok(()) } else { Err(error) })
+    }
+
+    /// Makes an idle node's state unreadable until every other node has finished (I10).
+    pub async fn corrupt_node(&self) -> Result<()> {
+        let (api, key) = (&self.lab.api, &self.key("nodeState"));
+        let node = eventually("an idle node", async || {
+            let mut nodes = api.list("/api/v1/nodes").await?.into_iter();
+            let node = nodes
+                .rfind(|node| !node["metadata"]["annotations"].to_string().contains("open"))
+                .context("there is none")?;
+            let metadata = json!({"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {key: "{"}});
+            api.merge(&format!("/api/v1/nodes/{}", api::name(&node)), json!({"metadata": metadata})).await.map(|_| node)
+        })
+        .await?;
+        eventually("the other nodes to finish", async || {
+            let unfinished = self.unfinished().await?;
+            ensure!(unfinished.iter().all(|name| name == api::name(&node)), "{unfinished:?} have not");
+            Ok(())
+        })
+        .await?;
+        let repair = json!({"metadata": {"annotations": {key: node["metadata"]["annotations"][key]}}});
+        api.merge(&format!("/api/v1/nodes/{}", api::name(&node)), repair).await.map(drop)
     }
 
     pub async fn change_fleet(&mut self, delete: bool, create: bool) -> Result<()> {

@@ -17,6 +17,7 @@ use crate::{
 };
 
 pub const ROLLOUT: &str = "chaos";
+pub const SHARD_LABEL: &str = "shoal.dev/shard.shoal-rollout";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/skyhook/leases";
 
 pub struct Run {
@@ -32,6 +33,8 @@ pub struct Run {
     pub next_node: usize,
     pub rounds: u32,
     pub started: Instant,
+    /// The nodes as they were when this round began.
+    round_nodes: Vec<Value>,
     undo: Option<Undo>,
     pub lab: Lab,
 }
@@ -59,6 +62,7 @@ impl Run {
             next_node: nodes,
             rounds: 0,
             started,
+            round_nodes: Vec::new(),
             undo: None,
             lab,
         })
@@ -70,6 +74,8 @@ impl Run {
     }
 
     pub async fn play(&mut self, soak: Option<Time>) -> Result<()> {
+        self.ensure_work().await?;
+        let first = self.lab.api.list("/api/v1/nodes").await?;
         match soak {
             Some(Time(duration)) => soak::play(self, duration).await?,
             None => {
@@ -89,6 +95,7 @@ impl Run {
         })
         .await?;
         self.lab.complete(&self.path).await?;
+        self.check_labels(&first).await?;
         let verdict = self.lab.checker.verdict(&Rules::budget(self.scenario.expect.budget)).await?;
         self.say(&verdict);
         ensure!(verdict.ok()?.still_cordoned.is_empty(), "nodes are left cordoned");
@@ -184,6 +191,8 @@ impl Run {
     async fn end_round(&mut self) -> Result<()> {
         if !self.path.is_empty() {
             self.lab.complete(&self.path).await?;
+            let unfinished = self.unfinished().await?;
+            ensure!(unfinished.is_empty(), "status says complete, but not these nodes (I9): {unfinished:?}");
         }
         for held in std::mem::take(&mut self.held) {
             let description = held.description.clone();
@@ -192,7 +201,49 @@ impl Run {
         Ok(())
     }
 
+    /// The nodes that this round began with, and that do not show its version as complete.
+    pub async fn unfinished(&self) -> Result<Vec<String>> {
+        let nodes = self.lab.api.list("/api/v1/nodes").await?;
+        let began =
+            |node: &&Value| self.round_nodes.iter().any(|old| old["metadata"]["uid"] == node["metadata"]["uid"]);
+        let shows =
+            |node: &Value, key, part: &str| api::text(&node["metadata"]["annotations"][self.key(key)]).contains(part);
+        let finished = |node: &&Value| {
+            shows(node, "status", "complete") && shows(node, "nodeState", &format!("|{}\"", self.rounds))
+        };
+        Ok(nodes.iter().filter(began).filter(|node| !finished(node)).map(|node| api::name(node).into()).collect())
+    }
+
+    /// One of the rollout's node annotations.
+    pub fn key(&self, what: &str) -> String {
+        format!("{:?}.nvidia.com/", self.scenario.rollout.kind).to_lowercase() + what + "_" + ROLLOUT
+    }
+
+    /// Under one count, a node is in the shard that it started in, whatever happened since (I1).
+    async fn check_labels(&self, first: &[Value]) -> Result<()> {
+        let label = |node: &Value| api::text(&node["metadata"]["labels"][SHARD_LABEL]).to_owned();
+        let count = format!("-of-{}", self.replicas[0].metrics().await?.sum("shoal_shards"));
+        eventually("the shard labels to be right", async || {
+            for node in self.lab.api.list("/api/v1/nodes").await? {
+                let was = first
+                    .iter()
+                    .find(|old| api::name(old) == api::name(&node))
+                    .map(label)
+                    .filter(|was| was.ends_with(&count));
+                ensure!(
+                    label(&node).ends_with(&count) && was.is_none_or(|was| was == label(&node)),
+                    "{} is in {}",
+                    api::name(&node),
+                    label(&node)
+                );
+            }
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn next_version(&mut self) -> Result<()> {
+        self.round_nodes = self.lab.api.list("/api/v1/nodes").await?;
         self.rounds += 1;
         let mut spec = self.scenario.rollout.spec.clone();
         for (index, (name, package)) in spec["packages"].as_object_mut().into_iter().flatten().enumerate() {

@@ -88,6 +88,7 @@ pub enum Fault {
     Outage,
     Delete(Thing),
     Edit(Thing),
+    CorruptNode,
     DeleteNode,
     RecreateNode,
     AddNode,
