@@ -165,7 +165,8 @@ impl Run {
     async fn settled_owners(&self) -> Result<BTreeMap<String, serde_json::Value>> {
         eventually("the ring to be at rest", async || {
             let leases = self.lab.api.list(LEASES).await?;
-            let members = leases.iter().filter(|lease| api::name(lease).contains("-member-")).count();
+            let members =
+                leases.iter().filter(|lease| lease["metadata"]["labels"]["shoal.dev/role"] == "member").count();
             let held = Lab::balanced(&self.replicas).await?.concat().len();
             let shards = leases.iter().filter(|lease| api::name(lease).contains("-shard-"));
             let owners: BTreeMap<_, _> = shards.map(|lease| (api::name(lease).into(), lease["spec"].clone())).collect();

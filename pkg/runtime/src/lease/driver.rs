@@ -97,6 +97,8 @@ struct Local {
     member: String,
     /// The UID that `member` was created with.
     uid: Option<String>,
+    /// The name and UID of the last member Lease that was lost.
+    former: Option<(String, String)>,
     permits: BTreeMap<ShardId, Arc<Permit>>,
     declined: BTreeMap<ShardId, Tick>,
     /// When a listing was last answered.
@@ -112,6 +114,7 @@ impl Driver {
             protocol: Protocol::new(setup.config.lease_duration, setup.config.shards),
             member: layout.new_member_name(),
             uid: None,
+            former: None,
             permits: BTreeMap::new(),
             declined: BTreeMap::new(),
             listed: Tick::ZERO,
@@ -151,9 +154,11 @@ impl Driver {
     fn update<T>(&self, change: impl FnOnce(&mut Local) -> T) -> T {
         let mut local = self.state.lock();
         let result = change(&mut local);
-        if local.protocol.member_uid().is_none() && local.uid.take().is_some() {
+        if local.protocol.member_uid().is_none()
+            && let Some(uid) = local.uid.take()
+        {
             warn!(ring = self.layout.ring, "lost the member Lease; dropping all shards and rejoining");
-            local.member = self.layout.new_member_name();
+            local.former = Some((std::mem::replace(&mut local.member, self.layout.new_member_name()), uid));
             self.renew_now.notify_one();
         }
         let Local { protocol, permits, .. } = &mut *local;
@@ -234,6 +239,11 @@ impl Driver {
             local.declined.retain(|_, until| *until > self.now());
             (local.uid.clone(), local.declined.keys().map(ToString::to_string).collect::<Vec<_>>().join(","))
         };
+        let former = self.state.lock().former.take();
+        if let Some((name, uid)) = former {
+            // If it only lost its label, no listing shows it, and nobody else would ever delete it.
+            let _ = self.delete(&name, uid, None).await;
+        }
         if uid.is_none() {
             match self.call(self.api.create(&PostParams::default(), &self.layout.member_lease(&me))).await {
                 // An earlier create landed and its reply was lost. The name is random, so it is ours.
