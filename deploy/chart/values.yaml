@@ -35,7 +35,8 @@ env: {}
 
 resources:
   requests: {cpu: 100m, memory: 64Mi}
-  limits: {memory: 512Mi}
+  # With no CPU limit of its own, a replica would get the one for packages.
+  limits: {cpu: "2", memory: 512Mi}
 priorityClassName: ""
 nodeSelector: {}
 affinity: {}

@@ -2,6 +2,7 @@
 //! `case_N` is a situation in which controllers of this kind are known to have failed.
 
 mod agent;
+mod chart;
 mod checker;
 mod crds;
 mod generated;

@@ -90,7 +90,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             {{- range $name, $value := $env }}
             - name: {{ $name | quote }}
-              value: {{ toString $value | quote }}
+              {{- /* A number from a values file is a float, which would print as 1e+06. */}}
+              value: {{ ternary (toJson $value) (toString $value) (kindIs "float64" $value) | quote }}
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}

@@ -61,6 +61,25 @@ pub fn path(object: &Value) -> String {
     format!("{}/{}", collection(object), name(object))
 }
 
+/// A CRD that takes any object of its kind, to stand in for another project's.
+pub fn open_crd(api_version: &str, kind: &str, namespaced: bool) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let path = collection(&json!({"kind": kind}));
+    let plural = path.rsplit('/').next().unwrap_or_default();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
+        "spec": {
+            "group": group,
+            "scope": if namespaced { "Namespaced" } else { "Cluster" },
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema}],
+        },
+    })
+}
+
 /// Every document of a YAML text.
 pub fn documents(yaml: &str) -> Result<Vec<Value>> {
     Ok(serde_saphyr::from_multiple::<Value>(yaml)?.into_iter().filter(|one| !one.is_null()).collect())
@@ -108,8 +127,12 @@ impl Api {
 
     /// Applies every document, and waits for CRDs among them to be served.
     pub async fn apply_yaml(&self, yaml: &str) -> Result<()> {
-        let objects = documents(yaml)?;
-        for object in &objects {
+        self.apply_all(&documents(yaml)?).await
+    }
+
+    /// Like [`Api::apply_yaml`].
+    pub async fn apply_all(&self, objects: &[Value]) -> Result<()> {
+        for object in objects {
             self.apply(object).await?;
         }
         for spec in objects.iter().filter(|one| one["kind"] == "CustomResourceDefinition").map(|crd| &crd["spec"]) {

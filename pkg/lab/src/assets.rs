@@ -10,14 +10,17 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::process::run;
 
 pub const KUBERNETES: &str = "1.34.3";
 const CONDA_ETCD: &str = "etcd=3.4.16";
 const RELEASE_ETCD: &str = "v3.5.21";
 const RELEASE_HELM: &str = "v3.18.4";
+const RELEASE_PROMETHEUS: &str = "2.53.4";
 const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
 
 /// Where to look and where to fetch from.
@@ -30,6 +33,7 @@ pub struct Sources {
     pub kubernetes_releases: String,
     pub etcd_releases: String,
     pub helm_releases: String,
+    pub prometheus_releases: String,
 }
 
 impl Sources {
@@ -46,6 +50,7 @@ impl Sources {
             kubernetes_releases: "https://dl.k8s.io/release".into(),
             etcd_releases: "https://github.com/etcd-io/etcd/releases/download".into(),
             helm_releases: "https://get.helm.sh".into(),
+            prometheus_releases: "https://github.com/prometheus/prometheus/releases/download".into(),
         })
     }
 
@@ -92,6 +97,40 @@ impl Sources {
         )
     }
 
+    /// The path of promtool.
+    pub fn promtool(&self) -> Result<PathBuf> {
+        let download = |bin: &Path| {
+            let name = format!("prometheus-{RELEASE_PROMETHEUS}.linux-{}", arch()?);
+            unpack_listed(
+                &format!("{}/v{RELEASE_PROMETHEUS}", self.prometheus_releases),
+                "sha256sums.txt",
+                &name,
+                "promtool",
+                bin,
+            )
+        };
+        let install = |prefix: &Path| self.conda(prefix, &["prometheus"]).or_else(|_| download(&prefix.join("bin")));
+        self.install("prometheus", || self.find("promtool"), install)
+    }
+
+    /// The path of a program that only the conda installers can supply.
+    pub fn conda_program(&self, program: &str, package: &str) -> Result<PathBuf> {
+        self.install(program, || self.find(program), |prefix| self.conda(prefix, &[package]))
+    }
+
+    /// A directory with these Debian packages unpacked into it. Nothing is installed on the machine.
+    pub fn debian(&self, packages: &[&str]) -> Result<PathBuf> {
+        let name = format!("debian-{}", &hex::encode(Sha256::digest(packages.join(" ")))[..8]);
+        let found = || Some(self.cache.join(&name)).filter(|prefix| prefix.join(".complete").exists());
+        self.install(&name, found, |prefix| {
+            let debs = tempfile::tempdir_in(&self.cache)?;
+            let download = || run(Command::new("apt-get").arg("download").args(packages).current_dir(&debs));
+            download().or_else(|_| run(Command::new("apt-get").arg("update")).and_then(|_| download()))?;
+            fs::read_dir(&debs)?
+                .try_for_each(|deb| run(Command::new("dpkg").arg("-x").arg(deb?.path()).arg(prefix)).map(drop))
+        })
+    }
+
     fn install<T>(
         &self,
         name: &str,
@@ -121,14 +160,8 @@ impl Sources {
             .iter()
             .find_map(|name| self.find(name))
             .context("micromamba, mamba and conda are not on PATH")?;
-        let mut command = Command::new(&installer);
-        command
-            .args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"])
-            .arg(prefix)
-            .args(packages);
-        let output = command.output()?;
-        ensure!(output.status.success(), "{} failed: {}", installer.display(), String::from_utf8_lossy(&output.stderr));
-        Ok(())
+        let flags = ["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"];
+        run(Command::new(installer).args(flags).arg(prefix).args(packages)).map(drop)
     }
 
     fn download(&self, bin: &Path) -> Result<()> {
@@ -138,15 +171,17 @@ impl Sources {
             let url = format!("{}/v{KUBERNETES}/bin/linux/{arch}/{program}", self.kubernetes_releases);
             fetch(&url, &get(&format!("{url}.sha256"))?.read_to_string()?, &bin.join(program))?;
         }
-        let (base, name) =
-            (format!("{}/{RELEASE_ETCD}", self.etcd_releases), format!("etcd-{RELEASE_ETCD}-linux-{arch}"));
-        let sums = get(&format!("{base}/SHA256SUMS"))?.read_to_string()?;
-        let sum = sums
-            .lines()
-            .find(|line| line.ends_with(&format!("{name}.tar.gz")))
-            .context("etcd's SHA256SUMS lacks its archive")?;
-        unpack(&format!("{base}/{name}.tar.gz"), sum, &format!("{name}/etcd"), bin)
+        let name = format!("etcd-{RELEASE_ETCD}-linux-{arch}");
+        unpack_listed(&format!("{}/{RELEASE_ETCD}", self.etcd_releases), "SHA256SUMS", &name, "etcd", bin)
     }
+}
+
+/// Takes a program out of the archive `name` of a release whose checksums are all in the file `sums`.
+fn unpack_listed(release: &str, sums: &str, name: &str, program: &str, bin: &Path) -> Result<()> {
+    let (listed, archive) = (get(&format!("{release}/{sums}"))?.read_to_string()?, format!("{name}.tar.gz"));
+    let sum =
+        listed.lines().find(|line| line.ends_with(&archive)).with_context(|| format!("{sums} lacks {archive}"))?;
+    unpack(&format!("{release}/{archive}"), sum, &format!("{name}/{program}"), bin)
 }
 
 fn arch() -> Result<&'static str> {
@@ -162,14 +197,7 @@ fn unpack(url: &str, checksum: &str, member: &str, bin: &Path) -> Result<()> {
     fs::create_dir_all(bin)?;
     let archive = bin.join("archive.tar.gz");
     fetch(url, checksum, &archive)?;
-    let status = Command::new("tar")
-        .arg("-xzf")
-        .arg(&archive)
-        .arg("-C")
-        .arg(bin)
-        .args(["--strip-components=1", member])
-        .status();
-    ensure!(status.context("cannot run tar")?.success(), "cannot unpack {url}");
+    run(Command::new("tar").arg("-xzf").arg(&archive).arg("-C").arg(bin).args(["--strip-components=1", member]))?;
     Ok(fs::remove_file(archive)?)
 }
 
@@ -249,6 +277,7 @@ mod tests {
             installers: Vec::new(),
             kubernetes_releases: url.clone(),
             helm_releases: url.clone(),
+            prometheus_releases: url.clone(),
             etcd_releases: url,
         }
     }

@@ -14,6 +14,7 @@ use crate::api::text;
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub user: String,
     pub verb: String,
     /// With its subresource, as in `pods/binding`.
     pub resource: String,
@@ -54,6 +55,7 @@ impl Audit {
             events.filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted")).map(|event| {
                 let parts = ["resource", "subresource"].map(|part| text(&event["objectRef"][part]));
                 Request {
+                    user: text(&event["user"]["username"]).into(),
                     verb: text(&event["verb"]).into(),
                     resource: parts.join("/").trim_end_matches('/').into(),
                     uri: text(&event["requestURI"]).into(),

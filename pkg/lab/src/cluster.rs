@@ -1,6 +1,11 @@
 //! A real etcd, kube-apiserver and kube-controller-manager on loopback.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Result, bail, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -16,13 +21,14 @@ use crate::{
 
 /// Those that act on what shoal does. The node controller would find no kubelet, and evict.
 const CONTROLLERS: &str = "garbage-collector-controller,disruption-controller,serviceaccount-controller,\
-                           namespace-controller,pod-garbage-collector-controller,endpointslice-controller";
+                           namespace-controller,pod-garbage-collector-controller,endpointslice-controller,\
+                           statefulset-controller,daemonset-controller,root-ca-certificate-publisher-controller";
 
 /// Who a client is. Each has a random token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
     Admin,
-    /// The service account of shoal's chart. Only its requests are audited.
+    /// The service account of shoal's chart. Only service accounts' requests are audited.
     Operator,
     /// Has only what a test grants to the user `guest`.
     Guest,
@@ -30,7 +36,7 @@ pub enum User {
 
 pub struct ApiServer {
     pub url: String,
-    port: u16,
+    address: SocketAddr,
     process: Mutex<Option<Process>>,
 }
 
@@ -45,19 +51,32 @@ pub struct Cluster {
     pub sandbox: Sandbox,
 }
 
+/// A Go program that spends memory to save CPU, which is what the lab is short of.
+pub(crate) fn go(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env("GOGC", "400").env("GOMEMLIMIT", "4GiB");
+    command
+}
+
 impl Cluster {
     /// Starts etcd and an API server.
     pub async fn start() -> Result<Self> {
+        Self::start_with(ApiServer::new()?).await
+    }
+
+    pub async fn start_with(server: ApiServer) -> Result<Self> {
         let programs = tokio::task::spawn_blocking(|| Sources::from_env()?.control_plane()).await??;
         let sandbox = Sandbox::new()?;
         let key = rcgen::KeyPair::generate()?;
         let secret = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(key.serialize_der()));
-        let certificate = rcgen::CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?.self_signed(&key)?;
+        let certificate =
+            rcgen::CertificateParams::new(["127.0.0.1".into(), server.address.ip().to_string()])?.self_signed(&key)?;
         let operator = format!("system:serviceaccount:{}:shoal", crate::NAMESPACE);
         let tokens = format!(
             "Admin-{secret},admin,1,system:masters\nOperator-{secret},{operator},2,system:serviceaccounts\nGuest-{secret},guest,3\n"
         );
-        let rules = json!([{"level": "Metadata", "users": [operator], "omitStages": ["RequestReceived"]}]);
+        let rules =
+            json!([{"level": "Metadata", "userGroups": ["system:serviceaccounts"], "omitStages": ["RequestReceived"]}]);
         let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules});
         for (name, content) in [
             ("tls.key", key.serialize_pem()),
@@ -71,7 +90,7 @@ impl Cluster {
 
         let (etcd_url, peers) =
             (format!("http://127.0.0.1:{}", free_port()?), format!("http://127.0.0.1:{}", free_port()?));
-        let mut etcd = Command::new(&programs[0]);
+        let mut etcd = go(&programs[0]);
         etcd.arg("--data-dir").arg(sandbox.path("etcd")).env("ETCD_UNSUPPORTED_ARCH", "arm64");
         etcd.args([
             "--listen-client-urls",
@@ -83,8 +102,7 @@ impl Cluster {
         ]);
         etcd.args(["--quota-backend-bytes", "8000000000", "--heartbeat-interval", "50", "--election-timeout", "250"]);
         let etcd = sandbox.spawn("etcd", &mut etcd)?;
-        let cluster =
-            Self { server: ApiServer::new()?, manager: Mutex::default(), etcd, etcd_url, programs, secret, sandbox };
+        let cluster = Self { server, manager: Mutex::default(), etcd, etcd_url, programs, secret, sandbox };
         cluster.start_server(&cluster.server).await?;
         Ok(cluster)
     }
@@ -92,7 +110,7 @@ impl Cluster {
     /// Starts, or restarts, an API server on this cluster's etcd.
     pub async fn start_server(&self, server: &ApiServer) -> Result<()> {
         server.stop();
-        let mut command = Command::new(&self.programs[1]);
+        let mut command = go(&self.programs[1]);
         for (flag, file) in [
             ("tls-cert-file", "tls.crt"),
             ("tls-private-key-file", "tls.key"),
@@ -104,9 +122,8 @@ impl Cluster {
             command.arg(format!("--{flag}")).arg(self.sandbox.path(file));
         }
         command.arg("--audit-log-path").arg(self.audit_log(server)).args(["--etcd-servers", &self.etcd_url]);
-        command.args(["--secure-port", &server.port.to_string()]).args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+        let (ip, port) = (server.address.ip().to_string(), server.address.port().to_string());
+        command.args(["--secure-port", &port, "--bind-address", &ip, "--advertise-address", &ip]).args([
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
@@ -116,7 +133,7 @@ impl Cluster {
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             "--audit-log-maxsize=4000",
         ]);
-        *server.process.lock() = Some(self.sandbox.spawn(&format!("kube-apiserver-{}", server.port), &mut command)?);
+        *server.process.lock() = Some(self.sandbox.spawn(&format!("kube-apiserver-{port}"), &mut command)?);
         let api = Api::new(self.config(&server.url, User::Admin).await?)?;
         let failure = eventually("the API server", async || {
             if let Some(process) = server.process.lock().as_mut()
@@ -135,9 +152,9 @@ impl Cluster {
 
     /// Its garbage collector learns of new kinds only every 30 s, so install CRDs first.
     pub fn start_manager(&self) -> Result<()> {
-        let mut command = Command::new(&self.programs[2]);
+        let mut command = go(&self.programs[2]);
         command.arg("--kubeconfig").arg(self.kubeconfig("admin", &self.server.url, User::Admin)?);
-        command.args([
+        command.arg("--root-ca-file").arg(self.sandbox.path("tls.crt")).args([
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=200",
@@ -150,7 +167,7 @@ impl Cluster {
     }
 
     pub fn audit_log(&self, server: &ApiServer) -> PathBuf {
-        self.sandbox.path(&format!("audit-{}.log", server.port))
+        self.sandbox.path(&format!("audit-{}.log", server.address.port()))
     }
 
     /// Discards etcd's history, as its periodic compaction does.
@@ -205,8 +222,11 @@ impl Cluster {
 impl ApiServer {
     /// Reserves a port; [`Cluster::start_server`] starts it.
     pub fn new() -> Result<Self> {
-        let port = free_port()?;
-        Ok(Self { url: format!("https://127.0.0.1:{port}"), port, process: Mutex::default() })
+        Ok(Self::at(([127, 0, 0, 1], free_port()?).into()))
+    }
+
+    pub fn at(address: SocketAddr) -> Self {
+        Self { url: format!("https://{address}"), address, process: Mutex::default() }
     }
 
     pub fn stop(&self) {

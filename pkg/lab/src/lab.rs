@@ -16,7 +16,7 @@ use crate::{
     cluster::{ApiServer, Cluster, User},
     eventually,
     fleet::{Fleet, Timing},
-    process::free_port,
+    process::{free_port, run},
     proxy::Proxy,
     replica::Replica,
     within,
@@ -61,35 +61,57 @@ pub struct Lab {
     pub cluster: Cluster,
 }
 
+/// Cargo, to be run from a program that cargo runs.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // What cargo sets for its program would make build scripts run again.
+    let own =
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"));
+    own.for_each(|(name, _)| _ = cargo.env_remove(name));
+    cargo
+}
+
 /// Builds `shoal` in the profile of the running program, and returns its path.
 pub fn build_shoal() -> Result<PathBuf> {
     let directory = std::env::current_exe()?.parent().context("no directory")?.to_owned();
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "--quiet", "--bin", "shoal"]).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
-    // What `cargo run` sets for its program would make build scripts run again.
-    std::env::vars()
-        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        .for_each(|(name, _)| _ = cargo.env_remove(name));
+    let mut cargo = cargo();
+    cargo.args(["build", "--quiet", "--bin", "shoal"]).current_dir(workspace());
     cargo.args(directory.ends_with("release").then_some("--release"));
     ensure!(cargo.status().context("cannot run cargo")?.success(), "cannot build shoal");
     Ok(directory.join("shoal"))
+}
+
+/// The root of the checkout.
+pub fn workspace() -> &'static Path {
+    let manifest = Path::new(env!("CARGO_MANIFEST_DIR"));
+    manifest.ancestors().nth(2).unwrap_or(manifest)
 }
 
 impl Lab {
     pub async fn start(shoal: &Path, options: Options) -> Result<Self> {
         let cluster = Cluster::start().await?;
         let api = cluster.api().await?;
-        let crds =
-            Command::new(shoal).arg("crds").output().with_context(|| format!("cannot run {}", shoal.display()))?;
-        api.apply_yaml(std::str::from_utf8(&crds.stdout)?).await?;
+        api.apply_yaml(&run(Command::new(shoal).arg("crds"))?).await?;
+        let lab = Self::on(cluster, shoal, options).await?;
+        lab.grant(&std::fs::read_to_string(workspace().join("deploy/manifests/shoal.yaml"))?).await?;
+        Ok(lab)
+    }
+
+    /// Applies the roles among rendered manifests. Replicas run under the roles that ship, so a
+    /// missing permission fails a test.
+    pub async fn grant(&self, manifests: &str) -> Result<()> {
+        for role in api::documents(manifests)?.iter().filter(|one| api::text(&one["apiVersion"]).starts_with("rbac.")) {
+            self.api.apply(role).await?;
+        }
+        Ok(())
+    }
+
+    /// A lab with nothing of shoal's installed.
+    pub async fn on(cluster: Cluster, shoal: &Path, options: Options) -> Result<Self> {
+        let api = cluster.api().await?;
         cluster.start_manager()?;
         for namespace in [NAMESPACE, "default"] {
             api.namespace(namespace).await?;
-        }
-        // Replicas run under the roles that ship, so a missing permission fails a test.
-        let shipped = api::documents(include_str!("../../../deploy/manifests/shoal.yaml"))?;
-        for role in shipped.iter().filter(|one| api::text(&one["apiVersion"]).starts_with("rbac.")) {
-            api.apply(role).await?;
         }
         let own_server = options.own_server.then(ApiServer::new).transpose()?;
         if let Some(server) = &own_server {

@@ -6,14 +6,16 @@
 pub mod api;
 pub mod assets;
 pub mod audit;
+pub mod chart;
 pub mod checker;
 pub mod cluster;
 pub mod fleet;
 mod lab;
+pub mod node;
 pub mod process;
 pub mod proxy;
 pub mod replica;
 mod wait;
 
-pub use lab::{Lab, NAMESPACE, Options, build_shoal};
+pub use lab::{Lab, NAMESPACE, Options, build_shoal, cargo, workspace};
 pub use wait::{eventually, within};

@@ -1,0 +1,21 @@
+# Steps with `on_host: false` run in this image, so its base needs a shell.
+ARG BUILD_IMAGE=rust:1.95-bookworm
+ARG RUN_IMAGE=debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+ARG PROFILE=release
+WORKDIR /src
+COPY . .
+# The caches keep downloaded and compiled dependencies from one build to the next.
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
+    cargo build --locked --bin shoal --profile "${PROFILE}" && \
+    if [ "${PROFILE}" = dev ]; then out=debug; else out="${PROFILE}"; fi && \
+    cp "${CARGO_TARGET_DIR:-target}/${out}/shoal" /shoal
+
+FROM ${RUN_IMAGE}
+# For a trace collector behind TLS.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /shoal /usr/local/bin/shoal
+# A package pod overrides this: the agent runs as root.
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/shoal"]

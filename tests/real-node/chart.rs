@@ -1,0 +1,196 @@
+//! The chart's life on one node: install, packages that really run, scaling, an upgrade, uninstall.
+
+use std::{fs, path::Path};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use shoal_lab::{
+    Lab, api,
+    chart::helm,
+    checker::Rules,
+    eventually,
+    fleet::{self, Behaviour},
+    node::{NODE, RealNode, images},
+    process, workspace,
+};
+
+use crate::{IMAGE, say};
+
+const STATEFUL_SET: &str = "/apis/apps/v1/namespaces/skyhook/statefulsets/shoal";
+const DROP_IN: &str = "/etc/systemd/journald.conf.d/50-shoal.conf";
+const SIMULATED: usize = 27;
+
+/// Runs `helm install` or `upgrade` for an image that the node has.
+pub fn deploy(lab: &Lab, verb: &str, image: &str, more: &[&str]) -> Result<()> {
+    let (repository, tag) = image.split_once(':').unwrap_or_default();
+    let mut helm = helm(verb, &[&["image.pullPolicy=Never", "rollout.pullPolicy=Never"], more].concat())?;
+    helm.arg(format!(
+        "--set-string=image.repository={repository},image.tag={tag},rollout.pauseImage={}",
+        images::PAUSE
+    ));
+    helm.arg(format!(r"--set=nodeSelector.kubernetes\.io/hostname={NODE}"));
+    process::run(helm.env("KUBECONFIG", lab.kubeconfig()?)).map(drop)
+}
+
+pub async fn uninstall(lab: &Lab) -> Result<()> {
+    process::run(helm("uninstall", &[])?.env("KUBECONFIG", lab.kubeconfig()?))?;
+    eventually("its pods to go", async || {
+        ensure!(lab.api.list("/api/v1/namespaces/skyhook/pods").await?.is_empty());
+        Ok(())
+    })
+    .await
+}
+
+/// Waits until just this many replicas run the latest template, and share the shards evenly.
+async fn balanced(lab: &Lab, replicas: usize) -> Result<()> {
+    let shares = eventually("the replicas to share the shards", async || {
+        let set = lab.api.get(STATEFUL_SET).await?;
+        let status = &set["status"];
+        let counts = ["replicas", "readyReplicas", "updatedReplicas"].iter().all(|count| status[count] == replicas);
+        ensure!(counts && status["observedGeneration"] == set["metadata"]["generation"], "its status is {status}");
+        let rings = shoal_runtime::rings(&lab.api.client, "skyhook").await?;
+        let members = rings.iter().flat_map(|ring| &ring.members);
+        let (names, shares): (Vec<_>, Vec<_>) = members.map(|one| (one.identity.clone(), one.shards)).unzip();
+        let even = shares.iter().sum::<usize>() == 16 && shares.iter().all(|share| share.abs_diff(16 / replicas) <= 1);
+        ensure!(
+            even && names.iter().cloned().eq((0..replicas).map(|n| format!("shoal-{n}"))),
+            "{names:?} have {shares:?}"
+        );
+        Ok(shares)
+    });
+    say(format_args!("{replicas} replica(s) hold {:?} shards", shares.await?));
+    Ok(())
+}
+
+fn example(name: &str) -> Result<Value> {
+    let mut rollout =
+        api::documents(&fs::read_to_string(workspace().join("examples/journald/nodewright.yaml"))?)?.remove(0);
+    rollout["metadata"]["name"] = json!(name);
+    rollout["spec"]["nodeSelectors"] = json!({"matchLabels": {"kubernetes.io/hostname": NODE}});
+    Ok(rollout)
+}
+
+async fn is_cordoned(lab: &Lab) -> Result<bool> {
+    Ok(lab.api.get(&format!("/api/v1/nodes/{NODE}")).await?["spec"]["unschedulable"] == true)
+}
+
+pub async fn run(node: &mut RealNode) -> Result<()> {
+    let package = "registry.example.com/packages/journald:1.0.0";
+    images::build(
+        package,
+        &workspace().join("examples/journald"),
+        &[format!("--build-arg=BASE_IMAGE={}", images::BASE)],
+    )?;
+    images::load(package)?;
+    deploy(&node.lab, "install", IMAGE, &[])?;
+    balanced(&node.lab, 3).await?;
+    a_package_lives_its_life(node).await?;
+    its_own_node_is_rebooted(node, "three").await?;
+    scaling_and_an_upgrade_break_nothing(&node.lab).await?;
+    its_own_node_is_rebooted(node, "one").await?;
+
+    uninstall(&node.lab).await?;
+    let left = node.lab.api.list("/apis/nodewright.nvidia.com/v1alpha1/nodewrights").await?;
+    assert_eq!(left.iter().map(api::name).collect::<Vec<_>>(), ["fleet", "one", "three"]);
+    say("uninstalling the chart left the CRDs and the rollouts");
+    Ok(())
+}
+
+async fn a_package_lives_its_life(node: &RealNode) -> Result<()> {
+    let lab = &node.lab;
+    let mut workload = fleet::workload("app", 0);
+    workload["spec"] = json!({"nodeName": NODE, "containers": [{"name": "app", "image": images::PAUSE}]});
+    let workload = api::path(&lab.api.create(&workload).await?);
+
+    let path = api::path(&lab.api.apply(&example("journald")?).await?);
+    lab.complete(&path).await?;
+    assert_eq!(fs::read_to_string(DROP_IN)?, "[Journal]\nSystemMaxUse=1G\n");
+    assert_eq!((node.take_calls()?, lab.api.get(&workload).await.is_ok()), (vec![], true));
+    say("the package's file is on the host");
+
+    let edit = async |package: Value| {
+        lab.api.merge(&path, json!({"spec": {"packages": {"journald": package}}})).await?;
+        lab.complete(&path).await
+    };
+    edit(json!({"configMap": {"journald.conf": "[Journal]\nSystemMaxUse=2G\n"}})).await?;
+    assert_eq!(fs::read_to_string(DROP_IN)?, "[Journal]\nSystemMaxUse=2G\n");
+    assert_eq!(node.take_calls()?, ["systemctl daemon-reload", "systemctl restart systemd-journald"]);
+    assert!(lab.api.get(&workload).await.is_err() && !is_cordoned(lab).await?);
+    say("a config edit drained the node, changed the file and restarted the service once");
+
+    lab.api.delete(&path).await?;
+    lab.api.until_gone(&path).await?;
+    assert!(!Path::new(DROP_IN).exists());
+    say("deleting the rollout uninstalled it");
+    Ok(())
+}
+
+/// Every replica is on that node, and dies with it.
+async fn its_own_node_is_rebooted(node: &mut RealNode, name: &str) -> Result<()> {
+    let mut rollout = example(name)?;
+    rollout["spec"]["packages"]["journald"]["interrupt"] = json!({"type": "reboot"});
+    let path = api::path(&node.lab.api.apply(&rollout).await?);
+    let calls = eventually("a call of reboot", async || {
+        let calls = node.take_calls()?;
+        ensure!(!calls.is_empty());
+        Ok(calls)
+    });
+    assert_eq!((calls.await?, is_cordoned(&node.lab).await?), (vec!["reboot".to_owned()], true));
+    node.power_cycle().await?;
+    node.lab.complete(&path).await?;
+    assert_eq!((node.take_calls()?, is_cordoned(&node.lab).await?), (vec![], false));
+    say(format_args!("with {name} replica(s), shoal rebooted its own node once and went on"));
+    Ok(())
+}
+
+async fn scaling_and_an_upgrade_break_nothing(lab: &Lab) -> Result<()> {
+    // Each change meets nodes at work: those past the gate hang until the next one.
+    let gate = |nodes: usize| {
+        lab.fleet
+            .script(move |pod| if pod.node < fleet::node_name(nodes) { Behaviour::Succeed } else { Behaviour::Hang });
+    };
+    let complete = async |nodes: usize| {
+        eventually("the nodes before the gate", async || {
+            ensure!(lab.checker.complete("fleet") == nodes && lab.checker.cordoned() == 3);
+            Ok(())
+        })
+        .await
+    };
+    gate(0);
+    for index in 0..SIMULATED {
+        // One by one, since nodes are admitted in the order of their creation.
+        lab.fleet.add_nodes(index..index + 1).await?;
+    }
+    lab.fleet.add_workloads(0..SIMULATED).await?;
+    let mut rollout = example("fleet")?;
+    rollout["spec"] = json!({
+        "nodeSelectors": {"matchLabels": {fleet::SIMULATED_LABEL: "true"}},
+        "interruptionBudget": {"count": 3},
+        "packages": {"kernel": {"version": "1", "image": "example.com/kernel", "interrupt": {"type": "reboot"}}},
+    });
+    let path = api::path(&lab.api.apply(&rollout).await?);
+    complete(0).await?;
+
+    let upgraded = "localhost/shoal:2";
+    images::tag(IMAGE, upgraded)?;
+    deploy(lab, "upgrade", upgraded, &[])?;
+    gate(12);
+    balanced(lab, 3).await?;
+    complete(12).await?;
+    for (replicas, nodes) in [(5, 18), (1, 24)] {
+        lab.api.merge(&format!("{STATEFUL_SET}/scale"), json!({"spec": {"replicas": replicas}})).await?;
+        gate(nodes);
+        balanced(lab, replicas).await?;
+        complete(nodes).await?;
+    }
+    gate(SIMULATED);
+    lab.complete(&path).await?;
+
+    let verdict = lab.checker.verdict(&Rules { reruns: true, ..Rules::budget(3) }).await?.ok()?;
+    for node in (0..SIMULATED).map(fleet::node_name) {
+        let stages = ["kernel:apply", "kernel:config", "kernel:interrupt", "kernel:post-interrupt"];
+        assert_eq!((verdict.stages(&node), verdict.reboots[&node]), (stages.map(String::from).to_vec(), 1), "{node}");
+    }
+    say(verdict);
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! `cargo real-node [NAME]`: tests that need a real kubelet, or a network of their own.
+//! They share one scratch machine, and run in turn.
+
+mod chart;
+
+use std::{
+    path::Path,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use futures::{FutureExt, future::LocalBoxFuture};
+use shoal_lab::{
+    Options,
+    node::{self, RealNode, images},
+};
+
+const IMAGE: &str = "localhost/shoal:1";
+
+type Test = fn(&mut RealNode) -> LocalBoxFuture<'_, Result<()>>;
+
+const TESTS: &[(&str, Test)] = &[("chart", |node| chart::run(node).boxed_local())];
+
+fn main() -> Result<ExitCode> {
+    match node::enter()? {
+        Some(code) => Ok(code),
+        None => tokio::runtime::Runtime::new()?.block_on(run()).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+async fn run() -> Result<()> {
+    let wanted = std::env::args().nth(1);
+    let tests: Vec<_> = TESTS.iter().filter(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == name)).collect();
+    ensure!(!tests.is_empty(), "the tests are {:?}", TESTS.iter().map(|(name, _)| name).collect::<Vec<_>>());
+    let mut options = Options::nodes(0);
+    options.timing.stage = Duration::from_millis(300);
+    let mut node = RealNode::start(Path::new(env!("CARGO_BIN_EXE_shoal")), options).await?;
+    say("the node is ready");
+    images::build_shoal(IMAGE)?;
+    say("built the Dockerfile");
+    for (name, test) in &tests {
+        println!("== {name}");
+        test(&mut node).await?;
+    }
+    println!("{} passed, 0 failed", tests.len());
+    Ok(())
+}
+
+fn say(what: impl std::fmt::Display) {
+    static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
+    println!("{:6.1} s  {what}", START.elapsed().as_secs_f64());
+}
