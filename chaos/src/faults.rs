@@ -174,12 +174,10 @@ impl Run {
             let same = again.iter().all(|lease| owners.get(api::name(lease)).is_none_or(|spec| *spec == lease["spec"]));
             let ring = again.iter().find(|lease| api::name(lease).ends_with("-ring")).context("no ring")?;
             let in_force = api::text(&ring["metadata"]["annotations"]["shoal.dev/shards"]).parse() == Ok(held);
-            ensure!(
-                same && in_force
-                    && members == self.replicas.len()
-                    && owners.len() == held
-                    && owners.values().all(|spec| spec["holderIdentity"].is_string())
-            );
+            ensure!(same && in_force, "its Leases are changing");
+            ensure!(members == self.replicas.len(), "{members} Leases are labelled as members");
+            let all_held = owners.len() == held && owners.values().all(|spec| spec["holderIdentity"].is_string());
+            ensure!(all_held, "its shard Leases are {owners:?}");
             Ok(owners)
         })
         .await

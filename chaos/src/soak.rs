@@ -31,6 +31,8 @@ fn random(rng: &mut fastrand::Rng, lease: Duration, fleet_is_short: bool, mixed:
         WriteKind::Ledger,
         WriteKind::Report,
         Status,
+        ConfigMap,
+        WriteKind::MemberLease,
     ];
     let lasting = [
         Freeze(target),

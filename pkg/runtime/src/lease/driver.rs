@@ -23,7 +23,7 @@ use tracing::{Instrument, debug, info, info_span, warn};
 use super::{
     permit::{Grant, Permit, Validity},
     protocol::{Action, Phase, Protocol, Tick},
-    records::{self, DECLINES, Holder, Layout, Listing, RING, Role, Seen, State},
+    records::{self, DECLINES, Holder, Layout, Listing, Role, Seen, State},
 };
 use crate::{Config, Error, ShardId, clock::ServerClock, metrics::RingMetrics};
 
@@ -253,7 +253,7 @@ impl Driver {
         }
         let mut patch = json!({
             "metadata": {
-                "labels": {RING: self.layout.ring},
+                "labels": self.layout.member_lease(&me).labels(),
                 "annotations": {DECLINES: (!declines.is_empty()).then_some(declines)},
             },
             "spec": {
