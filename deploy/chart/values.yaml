@@ -58,6 +58,15 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
 otlp:
   # Traces are off while this is empty.
   endpoint: ""

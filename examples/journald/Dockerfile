@@ -1,5 +1,5 @@
 # A package's image needs only /bin/sh, mkdir and cp. Its steps run on the host.
-ARG BASE_IMAGE=busybox:stable
+ARG BASE_IMAGE=debian:bookworm-slim
 FROM ${BASE_IMAGE}
 COPY config.json /skyhook-package/
 COPY skyhook_dir /skyhook-package/skyhook_dir

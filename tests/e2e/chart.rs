@@ -12,9 +12,13 @@ async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Res
     api.namespace("skyhook").await?;
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     api.merge("/api/v1/namespaces/skyhook", json!({"metadata": {"labels": labels}})).await?;
-    api.apply_all(&[api::open_crd("monitoring.coreos.com/v1", "ServiceMonitor", true)]).await?;
+    api.apply_all(
+        &["ServiceMonitor", "PrometheusRule"].map(|kind| api::open_crd("monitoring.coreos.com/v1", kind, true)),
+    )
+    .await?;
     let objects = api::documents(&render(&[
         "autoscaling.enabled=true,serviceMonitor.enabled=true,serviceMonitor.labels.release=a",
+        "prometheusRule.enabled=true,dashboard.enabled=true",
         "otlp.endpoint=http://127.0.0.1:4317,imagePullSecret=pull,env.SHOAL_WRITE_RATE=1000000",
         "rollout.runtimeRequiredTaint=late=yes:NoSchedule,podAnnotations.a=b: c,tolerations[0].operator=Exists",
     ])?)?;
@@ -22,6 +26,8 @@ async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Res
     let of_kind = |kind: &str| objects.iter().find(|one| one["kind"] == kind).unwrap();
     assert_eq!(of_kind("HorizontalPodAutoscaler")["spec"]["scaleTargetRef"]["name"], "shoal");
     assert_eq!(of_kind("ServiceMonitor")["metadata"]["labels"]["release"], "a");
+    assert_eq!(of_kind("PrometheusRule")["spec"]["groups"][0]["name"], "shoal");
+    assert_eq!(api::documents(api::text(&of_kind("ConfigMap")["data"]["shoal.json"]))?[0]["title"], "shoal");
     let set = &of_kind("StatefulSet")["spec"];
     assert!(set["replicas"].is_null(), "the autoscaler owns it");
     let env = api::items(&set["template"]["spec"]["containers"][0]["env"]);

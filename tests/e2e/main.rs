@@ -4,12 +4,14 @@
 mod agent;
 mod chart;
 mod checker;
+mod commands;
 mod crds;
 mod generated;
 mod replica;
 mod rollout;
 mod runtime;
 mod scale;
+mod telemetry;
 mod widgets;
 
 use std::path::Path;

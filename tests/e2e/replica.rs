@@ -26,6 +26,7 @@ fn a_bad_setting_gets_one_line_that_names_it() {
         ("DEFAULT_INTERVAL", "5s", "1m"),
         ("RUNTIME_REQUIRED_TAINT", "a/b=c:NoSchedule", "slash"),
         ("REAPPLY_ON_REBOOT", "perhaps", "boolean"),
+        ("OTEL_TRACES_EXPORTER", "zipkin", "otlp"),
         ("PACKAGE_ARTIFACTS", "true", "package artifacts"),
         ("PACKAGE_SERVICE_ACCOUNT", "x", "package artifacts"),
     ] {

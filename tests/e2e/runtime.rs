@@ -286,6 +286,21 @@ async fn a_burst_costs_a_handful_of_passes_and_a_panic_is_retried() -> Result<()
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_renewal_restores_the_labels_of_its_lease() -> Result<()> {
+    let widgets = Widgets::new("relabel").await?;
+    let _member = widgets.join("a", |_| {}).await?;
+    let members = "/apis/coordination.k8s.io/v1/namespaces/relabel/leases?labelSelector=shoal.dev/role=member";
+    let labelled = async || {
+        eventually("a labelled member", async || widgets.api.list(members).await?.pop().ok_or(anyhow::anyhow!("none")))
+            .await
+    };
+    let lease = format!("{}/{}", members.split('?').next().unwrap(), shoal_lab::api::name(&labelled().await?));
+    widgets.api.merge(&lease, json!({"metadata": {"labels": {"shoal.dev/role": null}}})).await?;
+    assert!(lease.ends_with(shoal_lab::api::name(&labelled().await?)));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_optional_kind_is_picked_up_when_its_crd_arrives() -> Result<()> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("later.example.com", "v1", "Widget"));
     let widgets = Widgets { resource, ..Widgets::new("optional").await? };

@@ -5,9 +5,14 @@ mod connect;
 mod run;
 mod telemetry;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 /// Kubernetes controllers that scale out.
 #[derive(Parser)]
@@ -35,17 +40,52 @@ enum Command {
         /// For interrupt: what to do, as base64 of JSON
         payload: Option<String>,
     },
+    /// Show what applying a file would do, and write nothing
+    Plan(commands::plan::Plan),
+    /// Show how far rollouts have got, and what their unfinished nodes wait for
+    Status(commands::status::Status),
+    /// Show what a node waits for, and since when
+    Explain(commands::explain::Explain),
+    /// Wait until a rollout is complete
+    Wait(commands::status::Wait),
+    /// Keep a rollout from starting anything
+    Pause(commands::control::Order),
+    /// Let a paused rollout go on
+    Resume(commands::control::Order),
+    /// Start failed stages over, and clear a halt
+    Retry(commands::control::Retry),
+    /// Show each shard's owner, and the replicas
+    Shards(commands::shards::Shards),
+    /// Print a script that completes commands in a shell
+    Completion { shell: clap_complete::Shell },
     /// Change the shard count in force. Work pauses for one Lease duration
     Reshard(commands::shards::Reshard),
 }
 
-fn main() -> ExitCode {
+/// The command line as clap can take it.
+fn arguments(mut words: Vec<OsString>) -> Vec<OsString> {
+    let word =
+        |words: &[OsString], at: usize| words.get(at).and_then(|word| word.to_str()).unwrap_or_default().to_owned();
     // A package pod gives its agent image only arguments, so the image's entry point must take them.
-    let mut arguments: Vec<_> = std::env::args_os().collect();
-    if arguments.get(1).and_then(|first| first.to_str()).is_some_and(shoal_agent::is_mode) {
-        arguments.insert(1, "agent".into());
+    if shoal_agent::is_mode(&word(&words, 1)) {
+        words.insert(1, "agent".into());
     }
-    let cli = match Cli::try_parse_from(arguments) {
+    // As with kubectl, the flags that find the cluster may come before the command.
+    let (flags, mut at) = (["-n", "--namespace", "--kubeconfig", "--context"], 1);
+    while let Some(flag) = flags.iter().find(|flag| word(&words, at).starts_with(*flag)) {
+        at += 1 + usize::from(word(&words, at) == *flag);
+    }
+    if let Some(leading) = words.get_mut(1..=at) {
+        leading.rotate_right(1);
+    }
+    words
+}
+
+fn main() -> ExitCode {
+    let arguments = arguments(std::env::args_os().collect());
+    let is_plugin = arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-shoal"));
+    let command = Cli::command().bin_name(if is_plugin { "kubectl shoal" } else { "shoal" });
+    let cli = match command.try_get_matches_from(arguments).and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) => {
             eprintln!("{}", run::bad_setting::<Cli>(&error));
@@ -62,7 +102,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {}", format!("{error:#}").replace('\n', " "));
+            eprintln!("error: {}", format!("{error:#}").replace(char::is_control, " "));
             ExitCode::FAILURE
         }
     }
@@ -73,6 +113,20 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(args) => block_on(run::run(*args))?,
         Command::Agent { mode, root, dir, payload } => shoal_agent::run(&mode, &root, &dir, payload.as_deref())?,
         Command::Reshard(args) => block_on(commands::shards::reshard(args))?,
+        Command::Plan(args) => block_on(commands::plan::plan(args))?,
+        Command::Status(args) => block_on(commands::status::status(args))?,
+        Command::Explain(args) => block_on(commands::explain::explain(args))?,
+        Command::Wait(args) => return block_on(commands::status::wait(args)),
+        Command::Pause(args) => block_on(commands::control::set_paused(args, true))?,
+        Command::Resume(args) => block_on(commands::control::set_paused(args, false))?,
+        Command::Retry(args) => block_on(commands::control::retry(args))?,
+        Command::Shards(args) => block_on(commands::shards::shards(args))?,
+        Command::Completion { shell } => {
+            // The generator panics if its reader goes away.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "shoal", &mut script);
+            std::io::stdout().write_all(&script)?;
+        }
         Command::Crds => {
             let mut out = std::io::stdout().lock();
             for crd in shoal_rollout::crds() {

@@ -109,7 +109,10 @@ impl Sources {
                 bin,
             )
         };
-        let install = |prefix: &Path| self.conda(prefix, &["prometheus"]).or_else(|_| download(&prefix.join("bin")));
+        let install = |prefix: &Path| match self.unpack_debian(prefix, &["prometheus"]) {
+            Ok(()) => Ok(fs::rename(prefix.join("usr/bin"), prefix.join("bin"))?),
+            Err(_) => download(&prefix.join("bin")),
+        };
         self.install("prometheus", || self.find("promtool"), install)
     }
 
@@ -122,13 +125,15 @@ impl Sources {
     pub fn debian(&self, packages: &[&str]) -> Result<PathBuf> {
         let name = format!("debian-{}", &hex::encode(Sha256::digest(packages.join(" ")))[..8]);
         let found = || Some(self.cache.join(&name)).filter(|prefix| prefix.join(".complete").exists());
-        self.install(&name, found, |prefix| {
-            let debs = tempfile::tempdir_in(&self.cache)?;
-            let download = || run(Command::new("apt-get").arg("download").args(packages).current_dir(&debs));
-            download().or_else(|_| run(Command::new("apt-get").arg("update")).and_then(|_| download()))?;
-            fs::read_dir(&debs)?
-                .try_for_each(|deb| run(Command::new("dpkg").arg("-x").arg(deb?.path()).arg(prefix)).map(drop))
-        })
+        self.install(&name, found, |prefix| self.unpack_debian(prefix, packages))
+    }
+
+    fn unpack_debian(&self, prefix: &Path, packages: &[&str]) -> Result<()> {
+        let debs = tempfile::tempdir_in(&self.cache)?;
+        let download = || run(Command::new("apt-get").arg("download").args(packages).current_dir(&debs));
+        download().or_else(|_| run(Command::new("apt-get").arg("update")).and_then(|_| download()))?;
+        fs::read_dir(&debs)?
+            .try_for_each(|deb| run(Command::new("dpkg").arg("-x").arg(deb?.path()).arg(prefix)).map(drop))
     }
 
     fn install<T>(

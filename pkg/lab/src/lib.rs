@@ -9,6 +9,7 @@ pub mod audit;
 pub mod chart;
 pub mod checker;
 pub mod cluster;
+pub mod collector;
 pub mod fleet;
 mod lab;
 pub mod node;

@@ -30,6 +30,11 @@ pub(crate) fn coordinated(key: &str) -> Option<&str> {
     key.strip_prefix(COORDINATOR)
 }
 
+/// Every ConfigMap but those of single nodes.
+pub(crate) fn package_config_selector() -> String {
+    Kind::ALL.map(|kind| format!("!{}", kind.key("skyhook-node-meta"))).join(",")
+}
+
 #[derive(Clone)]
 pub(crate) struct Inputs {
     /// By [`Kind`].
@@ -66,12 +71,12 @@ impl Inputs {
         let reports = world.input(reports.project(Sealed::open).wakes(report_changed));
         let limits = world.input(Input::broadcast_as(limit::resource()));
 
-        let not_a_nodes = Kind::ALL.map(|kind| format!("!{}", kind.key("skyhook-node-meta"))).join(",");
         let of_rollout = |config: &ConfigMap| {
             either(&config.metadata.annotations, "Package.Name")?;
             either(&config.metadata.labels, "name").map(|name| coordinator_key(name))
         };
-        let package_configs = Input::<ConfigMap>::broadcast().namespace(namespace).labels(not_a_nodes).key(of_rollout);
+        let package_configs =
+            Input::<ConfigMap>::broadcast().namespace(namespace).labels(package_config_selector()).key(of_rollout);
         let package_configs = world.input(package_configs.project(LiveConfig::from));
 
         let selectors = objects.clone();

@@ -11,6 +11,7 @@ mod api;
 mod coordinator;
 mod events;
 mod inputs;
+pub mod inspect;
 mod limits;
 mod model;
 mod node;

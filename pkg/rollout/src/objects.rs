@@ -58,7 +58,7 @@ impl Object {
         let meta = raw.metadata;
         let annotation = |key: &str| meta.annotations.as_ref()?.get(key);
         let is_true = |suffix| annotation(&kind.key(suffix)).is_some_and(|value| value == "true");
-        let (spec, mut problem) = match api::decode::<Spec>(&raw.spec) {
+        let (spec, mut problem) = match api::decode::<Spec>("spec", &raw.spec) {
             Ok((spec, unknown)) => {
                 let name = meta.name.as_deref().unwrap_or_default();
                 let problem = validate::unknown_fields(&unknown).or_else(|| validate::rollout(kind, name, &spec));
@@ -97,7 +97,7 @@ pub(crate) struct PolicyObject {
 
 impl From<Raw> for PolicyObject {
     fn from(raw: Raw) -> Self {
-        let policy = api::decode::<Policy>(&raw.spec).and_then(|(policy, unknown)| {
+        let policy = api::decode::<Policy>("spec", &raw.spec).and_then(|(policy, unknown)| {
             let problem = validate::unknown_fields(&unknown).map(|problem| problem.message);
             problem.or_else(|| validate::policy(&policy)).map_or(Ok(policy), Err)
         });

@@ -43,6 +43,16 @@ pub(crate) struct Trigger {
     pub first_event: Option<Instant>,
 }
 
+impl Trigger {
+    pub fn name(&self) -> &'static str {
+        match (self.whole, self.keys.is_empty()) {
+            (true, _) => "whole",
+            (false, false) => "targeted",
+            (false, true) => "chores",
+        }
+    }
+}
+
 pub(crate) struct Coalescer {
     min_interval: Duration,
     last_whole: Option<Instant>,

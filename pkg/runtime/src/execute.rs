@@ -49,7 +49,8 @@ impl Executor<'_> {
                 Step::Write(write) => {
                     report.writes += 1;
                     let (verb, resource) = (write.verb.name(), &write.resource().plural);
-                    let span = info_span!("write", verb, resource, write.subresource, object = %write.id, code = Empty);
+                    let (subresource, object) = (write.subresource, &write.id);
+                    let span = info_span!("write", verb, resource, subresource, %object, code = Empty, otel.status_code = Empty);
                     match self.write(&write, &mut written).instrument(span).await {
                         Err(failure) if write.optional && !failure.fenced => {
                             let (step, failure) = (write.to_string(), Failure { write: Some(write.into()), ..failure });
@@ -116,7 +117,8 @@ impl Executor<'_> {
                 written.push((write.resource().plural.clone(), write.id.clone(), seen));
             }
             Err(failure) => {
-                Span::current().record("code", failure.code);
+                Span::current().record("code", failure.code.map(i64::from));
+                Span::current().record("otel.status_code", (!failure.is_race()).then_some("error"));
                 // A race proves the cache stale, and without an answer the write may have landed.
                 if !failure.fenced && (failure.is_race() || failure.code.is_none_or(|code| code >= 500)) {
                     doubt(Doubt::Read);

@@ -66,7 +66,7 @@ pub use query::{Answer, Query};
 pub use ring::{BadShardCount, MAX_SHARDS, Ring, ShardCount, ShardId};
 pub use shards::Shards;
 pub use sim::{Fate, Outcome, Sim};
-pub use transport::Failure;
+pub use transport::{Failure, describe};
 pub use view::View;
 pub use wake::{Change, Wake};
 pub use world::World;

@@ -214,8 +214,7 @@ impl RingMetrics {
     pub fn passed(&self, shard: ShardId, trigger: &Trigger, started: Instant) {
         let labels = with(&self.labels, "shard", shard);
         self.families.pass_duration.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
-        let kind = if trigger.whole { "whole" } else { "targeted" };
-        self.families.passes.get_or_create(&with(&labels, "trigger", kind)).inc();
+        self.families.passes.get_or_create(&with(&labels, "trigger", trigger.name())).inc();
         self.coalesced.inc_by(trigger.events.saturating_sub(1));
         trigger.first_event.iter().for_each(|at| self.event_delay.observe(started.duration_since(*at).as_secs_f64()));
     }

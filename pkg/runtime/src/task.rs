@@ -118,38 +118,43 @@ impl Running {
     /// `None` if the shard's term ended meanwhile.
     async fn pass(&self, mut worker: Worker, transport: &Fenced) -> Option<Worker> {
         let permit = &transport.permit;
-        let observing = Instant::now();
+        let span = info_span!(
+            parent: None,
+            "pass",
+            controller = self.replica.world.name,
+            shard = i64::from(permit.shard.0),
+            epoch = permit.epoch,
+            trigger = Empty,
+            events = Empty,
+            objects = Empty,
+            writes = Empty,
+        );
+        let observing = info_span!(parent: &span, "observe");
         for strikes in 0.. {
-            let Err(failure) = worker.observe(transport).await else { break };
+            let Err(failure) = worker.observe(transport).instrument(observing.clone()).await else { break };
             debug!(shard = %permit.shard, error = failure.message, "cannot confirm the last writes; retrying");
             if timeout(backoff(strikes).min(Duration::from_secs(2)), permit.closed()).await.is_ok() {
                 return None;
             }
         }
+        drop(observing);
         let (started, wall) = (Instant::now(), self.clock.now());
         let trigger = Arc::new(worker.trigger(started));
+        span.record("trigger", trigger.name()).record("events", trigger.events as i64);
+        span.record("objects", worker.shard.stores.iter().map(|store| store.snapshot().len() as i64).sum::<i64>());
+        let execute = async |worker: &mut Worker, plan| {
+            let writes =
+                worker.execute(&trigger, plan, wall, transport).instrument(info_span!(parent: &span, "execute"));
+            span.record("writes", writes.await as i64);
+        };
         if !trigger.whole && trigger.keys.is_empty() {
-            worker.execute(&trigger, Plan::default(), wall, transport).await;
+            execute(&mut worker, Plan::default()).await;
             return Some(worker);
         }
         if trigger.whole {
             let resync = self.replica.world.resync.mul_f64(0.9 + fastrand::f64() / 5.0);
             started.checked_add(resync).into_iter().for_each(|at| worker.shard.coalescer.lock().whole_at(at));
         }
-        let span = info_span!(
-            parent: None,
-            "pass",
-            controller = self.replica.world.name,
-            shard = permit.shard.0,
-            epoch = permit.epoch,
-            trigger = if trigger.whole { "whole" } else { "targeted" },
-            events = trigger.events,
-            objects = worker.shard.stores.iter().map(|store| store.snapshot().len()).sum::<usize>(),
-            writes = Empty,
-        );
-        // Whether there is a pass at all is known only after observing, so this span is a record.
-        let waited_ms = started.duration_since(observing).as_secs_f64() * 1e3;
-        info_span!(parent: &span, "observe", waited_ms).in_scope(|| ());
 
         // On its own thread, so that a heavy plan delays neither the watches nor other shards.
         let (planning, cause) = (info_span!(parent: &span, "plan"), trigger.clone());
@@ -159,8 +164,7 @@ impl Running {
         });
         let (mut worker, plan) = planned.await.ok()?;
         if let Some(plan) = plan {
-            let execute = worker.execute(&trigger, plan, wall, transport);
-            span.record("writes", execute.instrument(info_span!(parent: &span, "execute")).await);
+            execute(&mut worker, plan).await;
         }
         if std::mem::take(&mut worker.gauges_changed) {
             self.replica.metrics.publish(permit.shard, worker.gauges.values().flatten().cloned().collect());

@@ -82,8 +82,8 @@ pub(crate) fn status(error: &kube::Error) -> Option<&Status> {
     if let kube::Error::Api(status) = error { Some(status) } else { None }
 }
 
-/// The root cause, which kube's own message often leaves out.
-pub(crate) fn describe(error: &kube::Error) -> String {
+/// The root cause of a client's error, which kube's own message often leaves out.
+pub fn describe(error: &kube::Error) -> String {
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     status(error).map_or_else(|| cause.map_or_else(|| error.to_string(), ToString::to_string), |s| s.message.clone())
 }

@@ -1,23 +1,78 @@
 //! Commands for people who operate shoal.
 
+pub mod control;
+pub mod explain;
+mod files;
+mod output;
+pub mod plan;
 pub mod shards;
+pub mod status;
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow};
+use k8s_openapi::api::{apps::v1::StatefulSet, coordination::v1::Lease};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use shoal_rollout::{RuntimeTaint, Settings};
 
 use crate::connect::Connection;
 
 /// Which installation a command is about.
 #[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Cluster")]
 pub struct Installation {
-    /// The namespace that shoal runs in
-    #[arg(long, short, env = "NAMESPACE", default_value = "skyhook", value_parser = crate::run::namespace)]
-    namespace: String,
+    /// The namespace that shoal runs in [default: where its Leases are, or else skyhook]
+    #[arg(long, short, env = "NAMESPACE", value_parser = crate::run::namespace)]
+    namespace: Option<String>,
     #[command(flatten)]
     connection: Connection,
 }
 
 impl Installation {
-    async fn client(&self) -> Result<kube::Client> {
-        Ok(self.connection.config().await?.try_into()?)
+    async fn connect(&self) -> Result<(Client, String)> {
+        let mut config = self.connection.config().await?;
+        // No command watches, so silence is a fault. kube's default is to wait for ever.
+        config.read_timeout = Some(std::time::Duration::from_secs(30));
+        let client = Client::try_from(config)?;
+        if let Some(namespace) = &self.namespace {
+            return Ok((client, namespace.clone()));
+        }
+        // Someone who may not look everywhere gets the default.
+        let rings = Api::<Lease>::all(client.clone()).list(&ListParams::default().labels("shoal.dev/role=ring")).await;
+        let own = rings.into_iter().flatten().filter(|ring| ring.name_any().starts_with("shoal-"));
+        let mut namespaces: BTreeSet<_> = own.filter_map(|ring| ring.namespace()).collect();
+        let only = namespaces.pop_first().filter(|_| namespaces.is_empty());
+        Ok((client, only.unwrap_or_else(|| Settings::default().namespace)))
+    }
+}
+
+/// The replicas' settings that change what a node does.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "The replicas' settings [default: as in their StatefulSet]")]
+pub struct Assumed {
+    /// They run everything again on a node that has rebooted
+    #[arg(long, env = "REAPPLY_ON_REBOOT", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
+    reapply_on_reboot: Option<bool>,
+    /// Their taint for runtimeRequired
+    #[arg(long, env = "RUNTIME_REQUIRED_TAINT", value_name = "TAINT")]
+    runtime_required_taint: Option<RuntimeTaint>,
+}
+
+impl Assumed {
+    async fn settings(self, client: &Client, namespace: &str) -> Result<Settings> {
+        let params = ListParams::default().labels("app.kubernetes.io/name=shoal");
+        let sets = Api::<StatefulSet>::namespaced(client.clone(), namespace).list(&params).await;
+        let pods = sets.into_iter().flatten().filter_map(|set| set.spec?.template.spec);
+        let env: Vec<_> = pods.flat_map(|pod| pod.containers).flat_map(|one| one.env).flatten().collect();
+        let variable = |name: &str| env.iter().find(|one| one.name == name)?.value.as_deref();
+
+        let mut settings = Settings::default();
+        settings.namespace = namespace.into();
+        let is_on = |value: &str| ["y", "yes", "t", "true", "on", "1"].contains(&value.to_lowercase().as_str());
+        settings.reapply_on_reboot = self.reapply_on_reboot.unwrap_or(variable("REAPPLY_ON_REBOOT").is_some_and(is_on));
+        let taint = self.runtime_required_taint.map(Ok).or(variable("RUNTIME_REQUIRED_TAINT").map(str::parse));
+        settings.runtime_required_taint =
+            taint.transpose().map_err(|error| anyhow!("RUNTIME_REQUIRED_TAINT: {error}"))?;
+        Ok(settings)
     }
 }

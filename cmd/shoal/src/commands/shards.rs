@@ -1,11 +1,61 @@
-//! `shoal reshard`.
+//! `shoal shards` and `shoal reshard`.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use shoal_runtime::{RingStatus, ShardCount};
 
-use super::Installation;
+use super::{
+    Installation,
+    output::{BAD, BOLD, Output, Text, age, counted, styled},
+};
+
+#[derive(clap::Args, Debug)]
+pub struct Shards {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    installation: Installation,
+}
+
+pub async fn shards(args: Shards) -> Result<()> {
+    let (client, namespace) = args.installation.connect().await?;
+    let rings = shoal_runtime::rings(&client, &namespace).await?;
+    ensure!(!rings.is_empty(), "no replica has ever run in namespace {namespace}; check --namespace");
+    args.output.print(&rings, |rings, text| {
+        for (index, ring) in rings.iter().enumerate() {
+            (index > 0).then(|| text.line([]));
+            describe(ring, text);
+        }
+    })
+}
+
+fn describe(ring: &RingStatus, text: &mut Text) {
+    let counts =
+        [(ring.shards.len(), "shard"), (ring.members.len(), "member")].map(|(count, what)| counted(count, what));
+    text.line([styled(BOLD, format!("Ring {}: {}", ring.name, counts.join(", ")))]);
+    text.line(["  MEMBER", "SHARDS", "RENEWED", "LEASE"].map(Into::into));
+    for member in &ring.members {
+        let renewed = member.renewed.map(|at| format!("{} ago", age(at))).unwrap_or_default();
+        text.line([
+            format!("  {}", member.identity).into(),
+            member.shards.into(),
+            renewed.into(),
+            (&member.lease).into(),
+        ]);
+    }
+    text.line([]);
+    text.line(["  SHARD", "OWNER", "EPOCH", "AGE"].map(Into::into));
+    for shard in &ring.shards {
+        let owner = shard.owner.as_ref().map_or(styled(BAD, "none"), Into::into);
+        text.line([
+            format!("  {}", shard.shard).into(),
+            owner,
+            shard.epoch.into(),
+            shard.since.map(age).unwrap_or_default().into(),
+        ]);
+    }
+}
 
 #[derive(clap::Args, Debug)]
 pub struct Reshard {
@@ -25,15 +75,15 @@ pub struct Reshard {
 }
 
 pub async fn reshard(args: Reshard) -> Result<()> {
-    let (client, namespace) = (args.installation.client().await?, &args.installation.namespace);
+    let (client, namespace) = &args.installation.connect().await?;
     let name = format!("shoal-{}", args.controller);
     let ring = async || -> Result<Option<RingStatus>> {
-        Ok(shoal_runtime::rings(&client, namespace).await?.into_iter().find(|ring| ring.name == name))
+        Ok(shoal_runtime::rings(client, namespace).await?.into_iter().find(|ring| ring.name == name))
     };
     let before = ring().await?.with_context(|| {
         format!("there is no ring {name} in namespace {namespace}; check --namespace and --controller")
     })?;
-    shoal_runtime::reshard(&client, namespace, &name, args.count).await?;
+    shoal_runtime::reshard(client, namespace, &name, args.count).await?;
     println!("{name}: {} shards are now {}", before.count, args.count);
     if args.no_wait {
         return Ok(());

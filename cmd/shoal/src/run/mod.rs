@@ -15,12 +15,12 @@ use crate::telemetry;
 
 pub async fn run(args: Args) -> Result<()> {
     args.check_environment()?;
+    let _traces = telemetry::start(&args.logs, &args.runtime().identity)?;
     let listeners = serve::bind(&args.addresses()).await?;
     let shards = Shards::new(args.connection.config().await?, "shoal", args.runtime())?;
     let controllers = args.controllers();
     preflight::check(&shards.client(), &args.namespace, &controllers).await?;
 
-    telemetry::start(&args.logs)?;
     settings::warn_of_unused();
     shards.leave_on_signal()?;
     serve::spawn(listeners, &shards);

@@ -10,6 +10,8 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, api::PostParams};
 
+use shoal_runtime::describe;
+
 use super::settings::Controller;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,7 +52,7 @@ pub async fn check(client: &Client, namespace: &str, controllers: &BTreeSet<Cont
         client
             .apiserver_version()
             .await
-            .map_err(|error| anyhow!("cannot reach the API server; check the kubeconfig: {}", cause(&error)))?;
+            .map_err(|error| anyhow!("cannot reach the API server; check the kubeconfig: {}", describe(&error)))?;
         for controller in controllers {
             let needs = match controller {
                 Controller::Rollout => crds(client).await.map(|()| ROLLOUT)?,
@@ -64,11 +66,6 @@ pub async fn check(client: &Client, namespace: &str, controllers: &BTreeSet<Cont
         .map_err(|_| anyhow!("the API server did not answer in {TIMEOUT:?}; check the kubeconfig"))?
 }
 
-pub fn cause(error: &kube::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
-}
-
 async fn crds(client: &Client) -> Result<()> {
     let mut missing = Vec::new();
     for crd in shoal_rollout::crds() {
@@ -77,7 +74,7 @@ async fn crds(client: &Client) -> Result<()> {
         let served = match client.list_api_group_resources(&version).await {
             Ok(list) => list.resources.iter().any(|resource| resource.name == text("/spec/names/plural")),
             Err(kube::Error::Api(status)) if status.is_not_found() => false,
-            Err(error) => bail!("cannot discover {version}: {}", cause(&error)),
+            Err(error) => bail!("cannot discover {version}: {}", describe(&error)),
         };
         missing.extend((!served).then(|| text("/metadata/name").to_owned()));
     }
@@ -110,7 +107,7 @@ async fn permissions(client: &Client, namespace: &str, needs: &[Need]) -> Result
         let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
         let review = api.create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() }).await;
         let review =
-            review.map_err(|error| anyhow!("cannot check permissions; check the credentials: {}", cause(&error)))?;
+            review.map_err(|error| anyhow!("cannot check permissions; check the credentials: {}", describe(&error)))?;
         let name = [path, group].join(".");
         anyhow::Ok(
             (!review.status.is_some_and(|status| status.allowed))

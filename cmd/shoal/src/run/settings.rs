@@ -153,6 +153,7 @@ impl Args {
         config.stall_timeout = self.stall_timeout;
         config.concurrency = self.concurrency;
         config.write_rate = self.write_rate;
+        config.join_trace = telemetry::join_trace;
         config
     }
 

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use crate::{process::run, workspace};
 
-/// BusyBox and the C library.
+/// BusyBox, with this machine's shell, cp and C library.
 pub const BASE: &str = "localhost/base:1";
 pub const PAUSE: &str = "localhost/pause:1";
 const BUILDER: &str = "localhost/builder:1";
@@ -79,6 +79,14 @@ pub(super) fn build_bases() -> Result<()> {
     from_files(PAUSE, busybox, r#"ENTRYPOINT ["/bin/sh", "-c", "trap exit TERM; sleep 1000000 & wait"]"#)?;
     let with_libc = |root: &Path| {
         busybox(root)?;
+        // Debian's BusyBox has a cp that will not replace a link, which a package's second stage
+        // needs, and a shell that prefers it to any other.
+        for name in ["cp", "sh"] {
+            let (own, copy) = (Path::new("/usr/bin").join(name), root.join("bin").join(name));
+            fs::remove_file(&copy)?;
+            fs::copy(&own, copy)?;
+            copy_libraries(&own, root)?;
+        }
         copy_libraries(&env::current_exe()?, root)
     };
     from_files(BASE, with_libc, "")?;

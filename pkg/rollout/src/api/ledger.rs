@@ -54,6 +54,12 @@ impl Ledger {
         self.issued.get(usize::from(shard.0)).copied().unwrap_or(0)
     }
 
+    /// The compartments that failed batches keep from finishing.
+    pub fn halted(&self) -> impl Iterator<Item = &str> {
+        let stopped = self.compartments.iter().filter(|(_, batch)| batch.state.should_stop && self.complete.is_none());
+        stopped.map(|(name, _)| name.as_str())
+    }
+
     pub fn ticket_for(&self, node: &str) -> impl Iterator<Item = &Ticket> {
         self.tickets.iter().filter(move |ticket| ticket.node == node)
     }

@@ -19,15 +19,22 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Decodes a spec, and lists the paths of the fields that `T` does not know.
-pub(crate) fn decode<T: DeserializeOwned>(spec: &Value) -> Result<(T, Vec<String>), String> {
+/// Decodes the field `root` of an object, and lists the paths of the fields that `T` does not know.
+pub(crate) fn decode<T: DeserializeOwned>(root: &str, spec: &Value) -> Result<(T, Vec<String>), String> {
     let mut spec = if spec.is_null() { serde_json::json!({}) } else { spec.clone() };
     drop_nulls(&mut spec);
     let mut unknown = Vec::new();
     // An `Option` adds a `?` step to the path, which means nothing to a user.
-    let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("spec.{path}").replace(".?", ""));
+    let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("{root}.{path}").replace(".?", ""));
     let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&spec, &mut note));
-    decoded.map(|value| (value, unknown)).map_err(|error| format!("spec.{}: {}", error.path(), error.inner()))
+    match (decoded, validate::unknown_fields(&unknown)) {
+        (Ok(value), _) => Ok((value, unknown)),
+        // A field that is missing has most often been misspelt.
+        (Err(error), Some(problem)) if error.inner().to_string().starts_with("missing") => Err(problem.message),
+        (Err(error), _) => {
+            Err(format!("{}: {}", format!("{root}.{}", error.path()).trim_end_matches('.'), error.inner()))
+        }
+    }
 }
 
 /// The API server reads `field: null` as an absent field.

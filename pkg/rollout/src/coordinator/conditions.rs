@@ -224,12 +224,12 @@ impl<'a> Conditions<'a> {
 
     /// Conditions that the peer lacks.
     pub fn own(&mut self, findings: &Findings<'_>, node_limit: u32) {
-        let stopped = findings.ledger.compartments.iter().filter(|(_, batch)| batch.state.should_stop);
-        let stopped: Vec<_> = stopped.map(|(name, _)| name.as_str()).collect();
-        if !stopped.is_empty() && findings.ledger.complete.is_none() {
+        let stopped: Vec<_> = findings.ledger.halted().collect();
+        if !stopped.is_empty() {
             let names = stopped.join(", ");
             let message = format!(
-                "Too many batches failed in {names}. Fix the cause, then set its batchState.currentBatch to 1 in status"
+                "Too many batches failed in {names}. Fix the cause, then run `shoal retry {}`",
+                self.rollout.name
             );
             self.raise("Stopped", "FailureThresholdReached", &message);
         }

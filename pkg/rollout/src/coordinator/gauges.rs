@@ -1,4 +1,4 @@
-//! The peer's metrics, served by each rollout's coordinator.
+//! A rollout's metrics, served by its coordinator. Most are the peer's.
 
 use shoal_runtime::Gauge;
 
@@ -38,7 +38,20 @@ pub(super) fn all(settings: &Settings, rollout: &Rollout<'_>, findings: &Finding
             gauge
         })
     };
-    [rollout.kind].into_iter().chain(twin).flat_map(named).collect()
+    [rollout.kind].into_iter().chain(twin).flat_map(named).chain(own(rollout, findings)).collect()
+}
+
+/// Under one name for both kinds, for dashboards and alerts.
+fn own(rollout: &Rollout<'_>, findings: &Findings<'_>) -> Vec<Gauge> {
+    let nodes = findings.totals.into_iter().flat_map(|totals| {
+        Status::ALL.iter().map(|one| {
+            Gauge::new("shoal_rollout_nodes", "A rollout's nodes by status", totals.with_status(*one).into())
+                .label("status", one.as_str())
+        })
+    });
+    let halted = findings.ledger.halted().next().is_some();
+    let halted = Gauge::new("shoal_rollout_halted", "1 if failed batches have halted a rollout", halted.into());
+    nodes.chain([halted]).map(|gauge| gauge.label("rollout", rollout.name)).collect()
 }
 
 fn packages(rollout: &Rollout<'_>, totals: &Totals<'_>, gauges: &mut Vec<Gauge>) {

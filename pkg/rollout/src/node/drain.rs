@@ -26,6 +26,7 @@ use crate::{
     },
     events::Note,
     limits,
+    model::Context,
     objects::either,
 };
 
@@ -142,6 +143,12 @@ fn names<'p>(pods: impl Iterator<Item = &'p Pod>) -> Vec<String> {
     pods.take(MOST_NAMES).map(|pod| id(pod).to_string()).collect()
 }
 
+/// A node's pods, and the node itself.
+pub(crate) fn live_reads(cx: &Context<'_>, node: &str) -> [Query; 2] {
+    let pods = Query::all(&ApiResource::erase::<Pod>(&())).field("spec.nodeName", node);
+    [pods, Query::all(cx.inputs.nodes.resource()).object(&ObjectId::cluster(node))]
+}
+
 impl Visit<'_, '_> {
     /// Whether the node is cordoned, as stored. If not, this sees to it.
     pub fn cordon(&mut self) -> bool {
@@ -203,8 +210,7 @@ impl Visit<'_, '_> {
     pub fn drain(&mut self) -> bool {
         let (view, name, now) = (self.cx.view, self.node_name(), self.cx.now);
         self.note_refusals();
-        let pods = Query::all(&ApiResource::erase::<Pod>(&())).field("spec.nodeName", name);
-        let node = Query::all(self.cx.inputs.nodes.resource()).object(&ObjectId::cluster(name));
+        let [pods, node] = live_reads(self.cx, name);
         // Only an interrupt is worth a second read, for a cordon that was lifted a moment ago.
         let binding = self.works.iter().any(|work| work.is_interrupt() && !work.bound);
         let cordoned = view.answer(name, &node).map(|answer| {

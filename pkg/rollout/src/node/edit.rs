@@ -70,6 +70,11 @@ impl<'a> Edit<'a> {
         [merged(&self.node.labels, &self.labels), merged(&self.node.annotations, &self.annotations)]
     }
 
+    /// Takes a rollout off the holders of the cordon, under either prefix.
+    pub fn drop_cordon_holder(&mut self, rollout: &str) {
+        Kind::ALL.iter().for_each(|kind| self.annotate(&kind.key(&format!("cordon_{rollout}")), None));
+    }
+
     /// Whether some rollout will hold a cordon, under either prefix.
     pub fn has_cordon_holder(&self) -> bool {
         let is_cordon = |key: &&String| Kind::split(key).is_some_and(|(_, suffix)| suffix.starts_with("cordon_"));

@@ -29,7 +29,7 @@ use shoal_runtime::{Item, Plan, Query, Trace, Write};
 use self::{
     drain::Polling,
     edit::Edit,
-    info::{KEPT_CORDON, Keys, NodeInfo},
+    info::{KEPT_CORDON, NodeInfo},
     visit::Visit,
     wait::Wait,
     work::Work,
@@ -199,7 +199,7 @@ fn sweep(site: &Site<'_>, draft: &mut Draft<'_>) {
     draft.writes.extend(configs.filter(|one| one.digest.is_some() && is_gone(&one.rollout)).map(|one| one.delete()));
     for (name, record) in site.node.records.iter().filter(|(name, _)| is_gone(name)) {
         if !site.works.iter().any(|work| work.rollout == *name && work.is_live()) {
-            Kind::ALL.iter().for_each(|kind| draft.edit.annotate(&Keys::new(*kind, name).cordon, None));
+            draft.edit.drop_cordon_holder(name);
             draft.released_cordon |= record.cordon;
             draft.edit.record(name, None);
         }

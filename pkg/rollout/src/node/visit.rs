@@ -5,7 +5,7 @@ use shoal_runtime::{Item, Trace};
 use super::{
     Claim, Draft, Site, Summary,
     drain::Polling,
-    info::{ABSENCE_TAINTS, CORDON_TAINT, Keys},
+    info::{ABSENCE_TAINTS, CORDON_TAINT},
     lifecycle::{self, Goal, Target},
     metadata, prefix,
     record::Record,
@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     api::{
-        kind::Kind,
         report::Flag,
         spec::{Interrupt, Package},
         state::{Entries, Entry, Stage, State, Status, entry_key},
@@ -326,9 +325,7 @@ impl<'a, 'v> Visit<'a, 'v> {
     fn release_cordon(&mut self) {
         if self.holds_cordon() && !self.works.iter().any(|work| work.is_live()) {
             self.record.cordon = false;
-            Kind::ALL
-                .iter()
-                .for_each(|kind| self.draft.edit.annotate(&Keys::new(*kind, self.rollout.name).cordon, None));
+            self.draft.edit.drop_cordon_holder(self.rollout.name);
             self.draft.released_cordon = true;
         }
         self.forget_drain();

@@ -55,6 +55,18 @@ pub(crate) enum Wait {
 }
 
 impl Wait {
+    /// When it began, where the Node records that.
+    pub fn since(&self) -> Option<Timestamp> {
+        match self {
+            Self::Drain { since, .. }
+            | Self::DrainBlocked { since, .. }
+            | Self::Running { since, .. }
+            | Self::Failed { since, .. } => *since,
+            Self::DrainTimeout { since } => Some(*since),
+            _ => None,
+        }
+    }
+
     /// Without the details that differ from node to node, so that nodes can be grouped by it.
     pub fn group(&self) -> String {
         match self {

@@ -1,7 +1,7 @@
 //! Objects in memory, with just the API semantics that plans rely on: versions, UIDs,
 //! preconditions, finalizers, selectors, binding and eviction. No validation, no defaults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ApiResource;
@@ -32,19 +32,41 @@ pub(super) struct Event {
 #[derive(Default)]
 pub(super) struct Cluster {
     pub objects: BTreeMap<TypeKey, BTreeMap<ObjectId, Value>>,
+    /// By `spec.nodeName`, so that listing one node's pods does not cost a look at all.
+    on_node: BTreeMap<String, BTreeSet<ObjectId>>,
     pub version: u64,
     pub events: Vec<Event>,
     pub now: Timestamp,
 }
 
 impl Cluster {
+    pub fn new() -> Self {
+        Self { now: Timestamp::now(), version: 1, ..Self::default() }
+    }
+
     pub fn get(&self, kind: &TypeKey, id: &ObjectId) -> Option<&Value> {
         self.objects.get(kind)?.get(id)
     }
 
     pub fn list(&self, query: &Query) -> Value {
-        let all = self.objects.get(&type_of(&query.resource)).into_iter().flat_map(BTreeMap::values);
-        let found: Vec<_> = all.filter(|object| matches(query, object)).collect();
+        let objects = self.objects.get(&type_of(&query.resource));
+        let field = |prefix| {
+            query
+                .fields
+                .iter()
+                .find_map(|one| one.strip_prefix(prefix))
+                .filter(|value| !value.is_empty() && !value.contains([',', '=']))
+        };
+        let namespace = query.namespace.as_deref().unwrap_or_default();
+        let named = field("metadata.name=").and_then(|name| objects?.get(&ObjectId::namespaced(namespace, name)));
+        let mut found: Vec<_> = match (named, field("spec.nodeName=")) {
+            (Some(named), _) => vec![named],
+            (None, Some(node)) => {
+                self.on_node.get(node).into_iter().flatten().filter_map(|id| objects?.get(id)).collect()
+            }
+            (None, None) => objects.into_iter().flat_map(BTreeMap::values).collect(),
+        };
+        found.retain(|object| matches(query, object));
         let shown = query.limit.map_or(found.len(), |limit| found.len().min(limit as usize));
         let metadata = json!({"resourceVersion": self.version.to_string(), "remainingItemCount": found.len() - shown});
         json!({"metadata": metadata, "items": found[..shown]})
@@ -76,6 +98,10 @@ impl Cluster {
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let meta = &object["metadata"];
         let gone = !meta["deletionTimestamp"].is_null() && meta["finalizers"].as_array().is_none_or(Vec::is_empty);
+        if let Some(node) = object["spec"]["nodeName"].as_str() {
+            // An entry that is out of date only costs a look.
+            self.on_node.entry(node.into()).or_default().insert(id.clone());
+        }
         let objects = self.objects.entry(kind.clone()).or_default();
         if gone {
             objects.remove(&id);

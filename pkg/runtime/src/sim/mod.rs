@@ -101,7 +101,7 @@ impl Sim {
 
     /// A simulation of several shards, each with caches of its own.
     pub fn sharded(world: World, count: ShardCount) -> Self {
-        let cluster = Cluster { now: Timestamp::now(), version: 1, ..Cluster::default() };
+        let cluster = Cluster::new();
         // Ahead of the real clock, which stamps events, so that an event is always due at once.
         let now = Instant::now() + Duration::from_secs(86_400);
         let server =

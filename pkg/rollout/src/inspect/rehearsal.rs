@@ -1,0 +1,198 @@
+//! Plays rollouts to their end in memory, with a kubelet on which every stage succeeds.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::ApiResource;
+use serde_json::{Value, json};
+use shoal_runtime::{Fate, ObjectId, Outcome, ShardCount, Sim, Write};
+
+use super::{name_of, text};
+use crate::{
+    Settings,
+    api::{ledger::Ledger, values::Selector},
+    node::{
+        info::NodeInfo,
+        work::{Purpose, Work},
+    },
+    world,
+};
+
+/// Longer than any report or status is put off.
+const LULL: Duration = Duration::from_secs(7);
+
+/// What happened in one rollout.
+#[derive(Default)]
+pub(super) struct Log {
+    /// By compartment and batch number, in the order in which they began.
+    pub batches: Vec<((String, u32), Vec<String>)>,
+    /// By node.
+    pub stages: BTreeMap<String, Vec<String>>,
+    /// The node and resource ID of each.
+    pub reboots: BTreeSet<(String, String)>,
+    pub evicted: BTreeSet<ObjectId>,
+    last_ticket: u64,
+}
+
+pub(super) struct Rehearsal {
+    pub sim: Sim,
+    /// By rollout.
+    pub logs: BTreeMap<String, Log>,
+    running: Vec<ObjectId>,
+    /// The node of each workload.
+    homes: BTreeMap<ObjectId, String>,
+    /// The rollout that admitted each node last.
+    admitted: BTreeMap<String, String>,
+}
+
+pub(super) fn id_of(object: &Value) -> ObjectId {
+    ObjectId::namespaced(text(&object["metadata"]["namespace"]), name_of(object))
+}
+
+/// The running pods that no eviction may take now, each with its PodDisruptionBudget.
+fn protected(objects: &[Value]) -> BTreeMap<ObjectId, String> {
+    let spent =
+        objects.iter().filter(|one| one["kind"] == "PodDisruptionBudget" && one["status"]["disruptionsAllowed"] == 0);
+    let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+    for budget in spent {
+        let selector = serde_json::from_value::<Selector>(budget["spec"]["selector"].clone());
+        by_namespace
+            .entry(text(&budget["metadata"]["namespace"]))
+            .or_default()
+            .extend(selector.map(|one| (name_of(budget), one)));
+    }
+    let running = objects.iter().filter(|one| one["kind"] == "Pod" && one["status"]["phase"] == "Running");
+    let covered = running.filter_map(|pod| {
+        let budgets = by_namespace.get(text(&pod["metadata"]["namespace"]))?;
+        let labels = serde_json::from_value(pod["metadata"]["labels"].clone()).unwrap_or_default();
+        budgets.iter().find(|(_, selector)| selector.matches(&labels)).map(|(name, _)| (id_of(pod), (*name).to_owned()))
+    });
+    covered.collect()
+}
+
+impl Rehearsal {
+    pub fn new(settings: &Settings, objects: Vec<Value>) -> Self {
+        // The result does not depend on the shard count, only the time that it takes.
+        let nodes = objects.iter().filter(|one| one["kind"] == "Node").count();
+        let shards = ShardCount::try_from((nodes / 100).clamp(1, 16) as u16).unwrap_or(ShardCount::ONE);
+        let (mut sim, protected) = (Sim::sharded(world(settings.clone()), shards), protected(&objects));
+        sim.intercept(move |write| match protected.get(write.object()) {
+            Some(budget) if write.subresource() == Some("eviction") => {
+                Fate::Refuse(429, format!("The disruption budget {budget} allows no eviction now"))
+            }
+            _ if write.resource().kind == "Event" => Fate::Refuse(403, "of no use here".into()),
+            _ => Fate::Land,
+        });
+        let (logs, running, homes, admitted) = Default::default();
+        let mut rehearsal = Self { sim, logs, running, homes, admitted };
+        for object in objects {
+            match text(&object["kind"]) {
+                "Rollout" => rehearsal.note_tickets(name_of(&object), &object["spec"]),
+                "Pod" if object["spec"]["nodeName"].is_string() => {
+                    // The snapshot keeps the init containers of package pods only.
+                    if object["spec"]["initContainers"].is_array() {
+                        rehearsal.running.push(id_of(&object));
+                    } else {
+                        rehearsal.homes.insert(id_of(&object), text(&object["spec"]["nodeName"]).into());
+                    }
+                }
+                "Node" => {
+                    let node = serde_json::from_value::<Node>(object.clone()).map(NodeInfo::from).unwrap_or_default();
+                    let open = node.records.into_iter().filter(|(_, record)| record.open_ticket().is_some());
+                    rehearsal.admitted.extend(open.map(|(rollout, _)| (name_of(&object).into(), rollout)));
+                }
+                _ => {}
+            }
+            rehearsal.sim.put(object);
+        }
+        rehearsal
+    }
+
+    /// Runs until every node is finished or blocked.
+    pub fn play(&mut self) {
+        let mut lulls = 0;
+        while lulls < 2 {
+            let outcome = if lulls == 0 { self.sim.settle() } else { self.sim.advance(LULL) };
+            self.note(&outcome);
+            lulls =
+                if self.running.is_empty() { lulls + u32::from(lulls == 0 || outcome.writes().is_empty()) } else { 0 };
+            std::mem::take(&mut self.running).iter().for_each(|pod| _ = self.finish(pod));
+        }
+    }
+
+    fn note(&mut self, outcome: &Outcome) {
+        for write in outcome.writes() {
+            match (write.resource().kind.as_str(), write.subresource()) {
+                ("Rollout", _) => self.note_tickets(write.object().name(), &write.body()["spec"]),
+                ("Pod", Some("binding")) => self.running.push(write.object().clone()),
+                ("Pod", _) => self.note_eviction(write),
+                _ => {}
+            }
+        }
+    }
+
+    fn note_tickets(&mut self, rollout: &str, spec: &Value) {
+        let Ok(ledger) = serde_json::from_value::<Ledger>(spec.clone()) else { return };
+        let log = self.logs.entry(rollout.into()).or_default();
+        for ticket in ledger.tickets.iter().filter(|ticket| ticket.number > log.last_ticket) {
+            let number = ledger.compartments.get(&ticket.compartment).map_or(1, |batch| batch.state.current_batch);
+            let key = (ticket.compartment.clone(), number);
+            match log
+                .batches
+                .iter_mut()
+                .rfind(|((compartment, _), _)| *compartment == key.0)
+                .filter(|(last, _)| *last == key)
+            {
+                Some((_, nodes)) => nodes.push(ticket.node.clone()),
+                None => log.batches.push((key, vec![ticket.node.clone()])),
+            }
+            self.admitted.insert(ticket.node.clone(), rollout.into());
+        }
+        log.last_ticket = ledger.last_ticket;
+    }
+
+    fn note_eviction(&mut self, write: &Write) {
+        if let Some(rollout) = self.homes.get(write.object()).and_then(|node| self.admitted.get(node)) {
+            self.logs.entry(rollout.clone()).or_default().evicted.insert(write.object().clone());
+        }
+    }
+
+    fn finish(&mut self, id: &ObjectId) -> Option<()> {
+        let pods = ApiResource::erase::<Pod>(&());
+        let pod: Pod = serde_json::from_value(self.sim.get(&pods, id)?).ok()?;
+        let (node, containers) = pod.spec.clone().and_then(|spec| spec.node_name.zip(spec.init_containers))?;
+        let work = Some(Work::from(pod)).filter(Work::is_live)?;
+        let Purpose { name, stage, skyhook, .. } = work.purpose?;
+        let log = self.logs.entry(skyhook).or_default();
+
+        let payload = work.launch.args.get(3).and_then(|payload| BASE64_STANDARD.decode(payload).ok());
+        let interrupt: Value = payload.and_then(|payload| serde_json::from_slice(&payload).ok()).unwrap_or_default();
+        // The agent acts once for a resource ID.
+        let once = (node.clone(), work.launch.env.get("SKYHOOK_RESOURCE_ID").cloned().unwrap_or_default());
+        let what = match text(&interrupt["type"]) {
+            "node_restart" if log.reboots.insert(once) => {
+                let status = json!({"nodeInfo": {"bootID": format!("rehearsal-{}", log.reboots.len())}});
+                self.sim.patch(&ApiResource::erase::<Node>(&()), &ObjectId::cluster(&node), &json!({"status": status}));
+                " (reboot)".into()
+            }
+            "service_restart" => {
+                let services: Vec<_> = interrupt["services"].as_array()?.iter().map(text).collect();
+                format!(" (restart {})", services.join(", "))
+            }
+            "restart_all_services" => " (restart all services)".into(),
+            _ => String::new(),
+        };
+        log.stages.entry(node).or_default().push(format!("{name}:{stage}{what}"));
+        let done = containers.iter().map(|one| json!({"name": one.name, "state": {"terminated": {"exitCode": 0}}}));
+        self.sim.patch(
+            &pods,
+            id,
+            &json!({"status": {"phase": "Running", "initContainerStatuses": done.collect::<Value>()}}),
+        );
+        Some(())
+    }
+}
