@@ -18,4 +18,6 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /shoal /usr/local/bin/shoal
 # A package pod overrides this: the agent runs as root.
 USER 65532:65532
+# A base such as NGINX's, for `shoal proxy`, may have set another.
+STOPSIGNAL SIGTERM
 ENTRYPOINT ["/usr/local/bin/shoal"]

@@ -13,6 +13,11 @@ imagePullSecret: ""
 
 controllers:
   rollout: true
+  # Also runs the proxies, so set routes.proxy.image.
+  routes: false
+  scaler: false
+  # A DaemonSet.
+  networks: false
 
 rollout:
   # Empty means shoal's own image.
@@ -29,6 +34,29 @@ rollout:
     enabled: true
     defaultRequest: {cpu: 250m, memory: 256Mi}
     default: {cpu: 500m, memory: 512Mi}
+
+routes:
+  ingressClass: shoal
+  controllerName: shoal.dev/routes
+  proxy:
+    # The Dockerfile, built with RUN_IMAGE=nginx:stable.
+    image: ""
+    replicas: 2
+    nodeSelector: {}
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {cpu: "2", memory: 1Gi}
+    service:
+      type: LoadBalancer
+      annotations: {}
+
+networks:
+  criSocket: /run/containerd/containerd.sock
+  multusSocket: /run/multus/multus.sock
+  nodeSelector: {}
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
 
 # Any other setting of `shoal run`, by its variable's name.
 env: {}

@@ -19,6 +19,7 @@ async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Res
     let objects = api::documents(&render(&[
         "autoscaling.enabled=true,serviceMonitor.enabled=true,serviceMonitor.labels.release=a",
         "prometheusRule.enabled=true,dashboard.enabled=true",
+        "controllers.routes=true,controllers.scaler=true,routes.proxy.image=proxy:1",
         "otlp.endpoint=http://127.0.0.1:4317,imagePullSecret=pull,env.SHOAL_WRITE_RATE=1000000",
         "rollout.runtimeRequiredTaint=late=yes:NoSchedule,podAnnotations.a=b: c,tolerations[0].operator=Exists",
     ])?)?;

@@ -7,10 +7,12 @@ mod checker;
 mod commands;
 mod crds;
 mod generated;
+mod reconciler;
 mod replica;
 mod rollout;
 mod runtime;
 mod scale;
+mod scaler;
 mod telemetry;
 mod widgets;
 

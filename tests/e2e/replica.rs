@@ -21,6 +21,7 @@ fn a_bad_setting_gets_one_line_that_names_it() {
     for (name, value, hint) in [
         ("SHOAL_SHARDS", "0", "1 to 1024"),
         ("SHOAL_CONTROLLERS", "magic", "rollout"),
+        ("SHOAL_PUBLISH_SERVICE", "proxy", "NAMESPACE/NAME"),
         ("AGENT_IMAGE", "agent", "tag"),
         ("COPY_DIR_ROOT", "relative", "absolute"),
         ("DEFAULT_INTERVAL", "5s", "1m"),
@@ -38,6 +39,18 @@ fn a_bad_setting_gets_one_line_that_names_it() {
                 .env(name, value),
         );
         assert!(error.contains(name) && error.contains(hint), "{error}");
+    }
+}
+
+#[test]
+fn the_networks_controller_refuses_to_start_without_its_node() {
+    for node in [None, Some("")] {
+        let mut command = Command::new(SHOAL);
+        command
+            .args(["run", "--controllers=networks", "--listen=127.0.0.1:0"])
+            .env_clear()
+            .env("KUBECONFIG", "/nonexistent");
+        assert!(refusal(command.envs(node.map(|node| ("NODE_NAME", node)))).contains("needs NODE_NAME"));
     }
 }
 

@@ -140,6 +140,19 @@ impl Widgets {
 
     /// A replica with 8 shards, behind a proxy.
     pub async fn join(&self, identity: &str, adjust: impl FnOnce(&mut Config)) -> Result<Member> {
+        let world = self.world();
+        self.join_with(identity, adjust, |shards| async move { shards.run(world).await }).await
+    }
+
+    pub async fn join_with<F>(
+        &self,
+        identity: &str,
+        adjust: impl FnOnce(&mut Config),
+        run: impl FnOnce(Shards) -> F,
+    ) -> Result<Member>
+    where
+        F: Future<Output = Result<(), shoal_runtime::Error>> + Send + 'static,
+    {
         let cluster = cluster().await?;
         let proxy = Proxy::start(cluster.config(&cluster.server.url, User::Admin).await?, 0).await?;
         let mut config = Config::default();
@@ -147,8 +160,7 @@ impl Widgets {
         (config.shards, config.lease_duration) = (8.try_into()?, Duration::from_secs(4));
         adjust(&mut config);
         let shards = Shards::new(kube::Config::new(proxy.url.parse()?), "test", config)?;
-        let (running, world) = (shards.clone(), self.world());
-        Ok(Member { shards, proxy, task: tokio::spawn(async move { running.run(world).await }) })
+        Ok(Member { task: tokio::spawn(run(shards.clone())), shards, proxy })
     }
 
     pub async fn settled(&self) -> Result<()> {

@@ -2,13 +2,22 @@
 //! outside the checkout. It tests the last commit, and needs the crate registry.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::Result;
-use shoal_lab::{Lab, Options, api, cargo, checker::Rules, process::run, workspace};
+use anyhow::{Result, ensure};
+use serde_json::json;
+use shoal_lab::{
+    Lab, Options, api, cargo,
+    checker::Rules,
+    cluster::{Cluster, User},
+    eventually,
+    process::{Signal, run},
+    workspace,
+};
 
 /// Cargo with no workspace around it. The builds share their compiled dependencies.
 fn cargo_in(directory: &Path) -> Command {
@@ -61,4 +70,36 @@ async fn the_packaged_crates_give_a_working_binary() -> Result<()> {
     let shoal = unpack_crates(root.path())?;
     run(cargo_in(root.path()).args(["install", "--debug", "--root=.", "--path"]).arg(shoal))?;
     completes_a_rollout(root.path()).await
+}
+
+#[tokio::test]
+async fn a_crate_written_from_the_guide_shards_its_reconciler_over_two_processes() -> Result<()> {
+    let root = tempfile::tempdir()?;
+    unpack_crates(root.path())?;
+    run(Command::new("cp").arg("-r").arg(workspace().join("tests/packaging/outside")).arg(root.path()))?;
+    run(cargo_in(root.path()).args(["install", "--debug", "--root=.", "--path=outside"]))?;
+
+    let cluster = Cluster::start().await?;
+    let (api, kubeconfig) = (cluster.api().await?, cluster.kubeconfig("admin", &cluster.server.url, User::Admin)?);
+    let start = |name: &str| {
+        let mut greeter = Command::new(root.path().join("bin/greeter"));
+        cluster.sandbox.spawn(name, greeter.env_clear().env("KUBECONFIG", &kubeconfig).env("HOSTNAME", name))
+    };
+    let (mut one, _two) = (start("one")?, start("two")?);
+    let metadata = |index| json!({"name": format!("c{index}"), "namespace": "default", "labels": {"greet": ""}});
+    api.create_all((0..40).map(|index| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(index)})))
+        .await?;
+    let greeted_by = async |names: &[&str]| {
+        eventually("the greetings", async || {
+            let all = api.list("/api/v1/namespaces/default/configmaps?labelSelector=greet").await?;
+            let greeters: BTreeSet<_> =
+                all.iter().map(|one| api::text(&one["metadata"]["annotations"]["greeted-by"])).collect();
+            ensure!(greeters.iter().eq(names), "they are by {greeters:?}");
+            Ok(())
+        })
+        .await
+    };
+    greeted_by(&["one", "two"]).await?;
+    one.signal(Signal::SIGTERM)?;
+    greeted_by(&["two"]).await
 }

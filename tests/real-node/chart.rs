@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use shoal_lab::{
     Lab, api,
@@ -41,6 +41,21 @@ pub async fn uninstall(lab: &Lab) -> Result<()> {
     .await
 }
 
+/// The address of a ready pod of the chart's part, such as `proxy`.
+pub async fn address_of(lab: &Lab, part: &str) -> Result<std::net::IpAddr> {
+    eventually("a ready pod", async || {
+        let pods = lab
+            .api
+            .list(&format!("/api/v1/namespaces/skyhook/pods?labelSelector=app.kubernetes.io/name=shoal-{part}"))
+            .await?;
+        let ready = pods.iter().find(|pod| api::condition(pod, "Ready")["status"] == "True");
+        let ready =
+            ready.with_context(|| format!("{}", pods.iter().map(|pod| pod["status"].clone()).collect::<Value>()))?;
+        Ok(api::text(&ready["status"]["podIP"]).parse()?)
+    })
+    .await
+}
+
 /// Waits until just this many replicas run the latest template, and share the shards evenly.
 async fn balanced(lab: &Lab, replicas: usize) -> Result<()> {
     let shares = eventually("the replicas to share the shards", async || {
@@ -49,7 +64,7 @@ async fn balanced(lab: &Lab, replicas: usize) -> Result<()> {
         let counts = ["replicas", "readyReplicas", "updatedReplicas"].iter().all(|count| status[count] == replicas);
         ensure!(counts && status["observedGeneration"] == set["metadata"]["generation"], "its status is {status}");
         let rings = shoal_runtime::rings(&lab.api.client, "skyhook").await?;
-        let members = rings.iter().flat_map(|ring| &ring.members);
+        let members = rings.iter().filter(|ring| ring.name == "shoal-rollout").flat_map(|ring| &ring.members);
         let (names, shares): (Vec<_>, Vec<_>) = members.map(|one| (one.identity.clone(), one.shards)).unzip();
         let even = shares.iter().sum::<usize>() == 16 && shares.iter().all(|share| share.abs_diff(16 / replicas) <= 1);
         ensure!(

@@ -2,6 +2,10 @@
 //! They share one scratch machine, and run in turn.
 
 mod chart;
+mod networks;
+mod routes;
+mod startup;
+mod traffic;
 
 use std::{
     path::Path,
@@ -20,7 +24,14 @@ const IMAGE: &str = "localhost/shoal:1";
 
 type Test = fn(&mut RealNode) -> LocalBoxFuture<'_, Result<()>>;
 
-const TESTS: &[(&str, Test)] = &[("chart", |node| chart::run(node).boxed_local())];
+const TESTS: &[(&str, Test)] = &[
+    ("routes", |node| routes::run(&node.lab).boxed_local()),
+    ("networks", |node| networks::run(&node.lab).boxed_local()),
+    ("chart", |node| chart::run(node).boxed_local()),
+    (BENCHMARK, |node| startup::beside_a_baseline(&node.lab).boxed_local()),
+];
+/// It runs only when it is named.
+const BENCHMARK: &str = "proxy-baseline";
 
 fn main() -> Result<ExitCode> {
     match node::enter()? {
@@ -31,14 +42,17 @@ fn main() -> Result<ExitCode> {
 
 async fn run() -> Result<()> {
     let wanted = std::env::args().nth(1);
-    let tests: Vec<_> = TESTS.iter().filter(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == name)).collect();
+    let tests: Vec<_> =
+        TESTS.iter().filter(|(name, _)| wanted.as_ref().map_or(*name != BENCHMARK, |wanted| wanted == name)).collect();
     ensure!(!tests.is_empty(), "the tests are {:?}", TESTS.iter().map(|(name, _)| name).collect::<Vec<_>>());
     let mut options = Options::nodes(0);
     options.timing.stage = Duration::from_millis(300);
     let mut node = RealNode::start(Path::new(env!("CARGO_BIN_EXE_shoal")), options).await?;
     say("the node is ready");
-    images::build_shoal(IMAGE)?;
-    say("built the Dockerfile");
+    if wanted.as_deref() != Some(BENCHMARK) {
+        images::build_shoal(IMAGE)?;
+        say("built the Dockerfile");
+    }
     for (name, test) in &tests {
         println!("== {name}");
         test(&mut node).await?;

@@ -26,6 +26,8 @@ struct Cli {
 enum Command {
     /// Run a replica
     Run(Box<run::Args>),
+    /// Serve Ingresses and TLSRoutes with the nginx on PATH
+    Proxy(run::proxy::Args),
     /// Print every CustomResourceDefinition as YAML
     Crds,
     /// Run one mode of a package on this host, as its pod does
@@ -111,6 +113,7 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => block_on(run::run(*args))?,
+        Command::Proxy(args) => block_on(run::proxy::run(args))?,
         Command::Agent { mode, root, dir, payload } => shoal_agent::run(&mode, &root, &dir, payload.as_deref())?,
         Command::Reshard(args) => block_on(commands::shards::reshard(args))?,
         Command::Plan(args) => block_on(commands::plan::plan(args))?,

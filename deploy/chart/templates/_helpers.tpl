@@ -24,10 +24,71 @@ labels:
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end -}}
 
+{{/* Those of the StatefulSet. Empty if there is none. */}}
 {{- define "shoal.controllers" -}}
 {{- $on := list -}}
-{{- range $name, $enabled := .Values.controllers -}}
+{{- range $name, $enabled := omit .Values.controllers "networks" -}}
 {{- if $enabled }}{{ $on = append $on $name }}{{ end -}}
 {{- end -}}
-{{- required "turn on at least one of controllers" (join "," $on) -}}
+{{- if not (or $on .Values.controllers.networks) }}{{ fail "turn on at least one of controllers" }}{{ end -}}
+{{- join "," $on -}}
+{{- end -}}
+
+{{/* The labels of a part with pods of its own. It takes the root and the part's name. */}}
+{{- define "shoal.partSelector" -}}
+app.kubernetes.io/name: shoal-{{ index . 1 }}
+app.kubernetes.io/instance: {{ (index . 0).Release.Name | quote }}
+{{- end -}}
+
+{{- define "shoal.partMetadata" -}}
+name: {{ include "shoal.name" (index . 0) }}-{{ index . 1 }}
+namespace: {{ (index . 0).Release.Namespace | quote }}
+labels:
+  {{- include "shoal.partSelector" . | nindent 2 }}
+{{- end -}}
+
+{{/* A part's ServiceAccount, bound to the ClusterRole of the same name. */}}
+{{- define "shoal.partAccount" -}}
+{{- $name := printf "%s-%s" (include "shoal.name" (index . 0)) (index . 1) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "shoal.partMetadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ (index . 0).Release.Namespace | quote }}}
+{{- end -}}
+
+{{/* What every container of shoal has. Its port is named by the argument. */}}
+{{- define "shoal.container" -}}
+livenessProbe:
+  httpGet: {path: /healthz, port: {{ . }}}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: {{ . }}}
+  periodSeconds: 2
+  timeoutSeconds: 2
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end -}}
+
+{{- define "shoal.routeInputs" -}}
+- apiGroups: [""]
+  resources: [services, secrets, namespaces]
+  verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses, gateways, tlsroutes, referencegrants]
+  verbs: [list, watch]
 {{- end -}}

@@ -1,3 +1,4 @@
+{{- if include "shoal.controllers" . }}
 {{- if .Values.podDisruptionBudget.enabled }}
 ---
 apiVersion: policy/v1
@@ -55,7 +56,7 @@ spec:
   endpoints:
     - {port: http, interval: {{ .Values.serviceMonitor.interval | quote }}}
 {{- end }}
-{{- if .Values.prometheusRule.enabled }}
+{{- if (.Values.prometheusRule).enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -67,7 +68,7 @@ metadata:
 spec:
   {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
 {{- end }}
-{{- if .Values.dashboard.enabled }}
+{{- if (.Values.dashboard).enabled }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -78,4 +79,5 @@ metadata:
     {{- end }}
 data:
   shoal.json: {{ .Files.Get "monitoring/dashboard.json" | toJson }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "shoal.controllers" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -69,6 +70,30 @@ rules:
     resources: [disruptionlimits/status]
     verbs: [patch]
   {{- end }}
+  {{- if .Values.controllers.routes }}
+  {{- include "shoal.routeInputs" . | nindent 2 }}
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status, gateways/status, tlsroutes/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if .Values.controllers.scaler }}
+  - apiGroups: [flagger.app]
+    resources: [canaries]
+    verbs: [list, watch, patch]
+  # For blockOwnerDeletion on a primary.
+  - apiGroups: [flagger.app]
+    resources: [canaries/finalizers]
+    verbs: [update]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [list, watch, create, patch]
+  {{- end }}
 {{- range $kind := list "Role" "ClusterRole" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -88,4 +113,5 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "shoal.name" $ }}
     namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
 {{- end }}

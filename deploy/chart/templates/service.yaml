@@ -1,3 +1,4 @@
+{{- if include "shoal.controllers" . }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,3 +9,4 @@ spec:
     {{- include "shoal.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+{{- end }}

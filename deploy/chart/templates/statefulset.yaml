@@ -1,3 +1,4 @@
+{{- if include "shoal.controllers" . }}
 {{- $env := dict "SHOAL_CONTROLLERS" (include "shoal.controllers" .) "SHOAL_SHARDS" .Values.shards "SHOAL_LISTEN" ":8080" }}
 {{- with .Values.rollout }}
 {{- $_ := set $env "AGENT_IMAGE" (.agentImage | default (include "shoal.image" $)) }}
@@ -6,12 +7,17 @@
 {{- $_ = set $env "REAPPLY_ON_REBOOT" .reapplyOnReboot }}
 {{- with .runtimeRequiredTaint }}{{ $_ = set $env "RUNTIME_REQUIRED_TAINT" . }}{{ end }}
 {{- end }}
+{{- if .Values.controllers.routes }}
+{{- $_ := set $env "SHOAL_INGRESS_CLASS" .Values.routes.ingressClass }}
+{{- $_ = set $env "SHOAL_CONTROLLER_NAME" .Values.routes.controllerName }}
+{{- $_ = set $env "SHOAL_PUBLISH_SERVICE" (printf "%s/%s-proxy" .Release.Namespace (include "shoal.name" .)) }}
+{{- end }}
 {{- with .Values.imagePullSecret }}{{ $_ := set $env "IMAGE_PULL_SECRET" . }}{{ end }}
 {{- with .Values.otlp.endpoint }}
 {{- $_ := set $env "OTEL_EXPORTER_OTLP_ENDPOINT" . }}
 {{- $_ = set $env "OTEL_EXPORTER_OTLP_PROTOCOL" $.Values.otlp.protocol }}
 {{- end }}
-{{- range $name, $value := .Values.env }}{{ $_ := set $env $name $value }}{{ end -}}
+{{- range $name, $value := .Values.env }}{{ $_ := set $env $name $value }}{{ end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -95,18 +101,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
-          livenessProbe:
-            httpGet: {path: /healthz, port: http}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
-            periodSeconds: 2
-            timeoutSeconds: 2
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "shoal.container" "http" | nindent 10 }}
+{{- end }}

@@ -48,6 +48,7 @@ pub fn collection(object: &Value) -> String {
     let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
     let plural = match kind.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
         Some(stem) => format!("{stem}ies"),
+        None if kind == "networkattachmentdefinition" => "network-attachment-definitions".into(),
         None => format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }),
     };
     let root = if version.contains('/') { "apis" } else { "api" };

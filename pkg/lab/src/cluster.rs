@@ -22,7 +22,8 @@ use crate::{
 /// Those that act on what shoal does. The node controller would find no kubelet, and evict.
 const CONTROLLERS: &str = "garbage-collector-controller,disruption-controller,serviceaccount-controller,\
                            namespace-controller,pod-garbage-collector-controller,endpointslice-controller,\
-                           statefulset-controller,daemonset-controller,root-ca-certificate-publisher-controller";
+                           statefulset-controller,daemonset-controller,deployment-controller,replicaset-controller,\
+                           root-ca-certificate-publisher-controller";
 
 /// Who a client is. Each has a random token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,15 @@
 //! Runs one subject's steps, and teaches the caches what each did.
 
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+use k8s_openapi::jiff::Timestamp;
 use tracing::{Instrument, Span, field::Empty, info_span};
 
 use crate::{
-    Answer, Failure, ObjectId, Verb, Write,
+    Answer, Event, Failure, ObjectId, Verb, Write,
     cache::decode::{Envelope, Page},
+    effect::{Reply, Request},
     input::Placement,
     metrics::Outcome,
     plan::Step,
@@ -23,6 +28,9 @@ pub(crate) struct Executor<'a> {
 #[derive(Default)]
 pub(crate) struct Report {
     pub answers: Vec<Answer>,
+    pub results: Vec<(usize, Reply)>,
+    /// The Events that are to be sent once, and now have been.
+    pub told: Vec<Event>,
     /// Failures of optional writes.
     pub tolerated: Vec<Failure>,
     /// The failure that ended the steps early.
@@ -36,7 +44,7 @@ pub(crate) struct Report {
 type Written = Vec<(String, ObjectId, Seen)>;
 
 impl Executor<'_> {
-    pub async fn run(&self, steps: Vec<Step>) -> Report {
+    pub async fn run(&self, steps: Vec<Step>, wall: Timestamp) -> Report {
         let (mut report, mut written) = (Report::default(), Written::new());
         for step in steps {
             report.acted |= !matches!(step, Step::Ask(_));
@@ -46,22 +54,13 @@ impl Executor<'_> {
                     report.answers.push(Answer::new(query, &page, self.transport.now()));
                     Ok(())
                 }),
-                Step::Write(write) => {
-                    report.writes += 1;
-                    let (verb, resource) = (write.verb.name(), &write.resource().plural);
-                    let (subresource, object) = (write.subresource, &write.id);
-                    let span = info_span!("write", verb, resource, subresource, %object, code = Empty, otel.status_code = Empty);
-                    match self.write(&write, &mut written).instrument(span).await {
-                        Err(failure) if write.optional && !failure.fenced => {
-                            let (step, failure) = (write.to_string(), Failure { write: Some(write.into()), ..failure });
-                            if !failure.is_race() {
-                                tracing::info!(step, reason = failure.redacted(), "an optional write failed");
-                            }
-                            report.tolerated.push(failure);
-                            Ok(())
-                        }
-                        result => result.map_err(|failure| Failure { write: Some(write.into()), ..failure }),
-                    }
+                Step::Perform(effect, request) => {
+                    self.perform(effect, request).await.map(|reply| report.results.push((effect, reply)))
+                }
+                Step::Write(write) => self.step(write, &mut written, &mut report).await,
+                Step::Tell { event, once } => {
+                    let sent = self.step(event.write(&self.replica.world.name, wall), &mut written, &mut report).await;
+                    sent.map(|()| report.told.extend(once.then_some(event)))
                 }
             };
             if let Err(failure) = result {
@@ -70,6 +69,32 @@ impl Executor<'_> {
             }
         }
         report
+    }
+
+    async fn perform(&self, effect: usize, request: Request) -> Result<Reply, Failure> {
+        self.transport.check_permit()?;
+        let work = async { Some(self.replica.world.effects.get(effect)?(request)?.await) };
+        let done = AssertUnwindSafe(work).catch_unwind().instrument(info_span!("effect")).await;
+        done.map_err(|_| Failure::other("an effect panicked"))?
+            .ok_or_else(|| Failure::other("the effect is another world's"))
+    }
+
+    async fn step(&self, write: Write, written: &mut Written, report: &mut Report) -> Result<(), Failure> {
+        report.writes += 1;
+        let (verb, resource, subresource, object) =
+            (write.verb.name(), &write.resource().plural, write.subresource, &write.id);
+        let span = info_span!("write", verb, resource, subresource, %object, code = Empty, otel.status_code = Empty);
+        match self.write(&write, written).instrument(span).await {
+            Err(failure) if write.optional && !failure.fenced => {
+                let (step, failure) = (write.to_string(), Failure { write: Some(write.into()), ..failure });
+                if !failure.is_race() {
+                    tracing::info!(step, reason = failure.redacted(), "an optional write failed");
+                }
+                report.tolerated.push(failure);
+                Ok(())
+            }
+            result => result.map_err(|failure| Failure { write: Some(write.into()), ..failure }),
+        }
     }
 
     async fn write(&self, write: &Write, written: &mut Written) -> Result<(), Failure> {

@@ -10,8 +10,9 @@ use kube::{Resource, api::ApiResource};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Change, ObjectId, Wake,
+    Change, Error, ObjectId, Wake,
     object::{Entry, Projection},
+    query::field_equals,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +20,21 @@ pub(crate) enum Placement {
     Labelled,
     Filtered,
     Broadcast,
+    NodeLocal,
+}
+
+/// The node that an instance of a DaemonSet runs on. It is never empty, since that would select
+/// the pods that are on no node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeName(String);
+
+impl std::str::FromStr for NodeName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let problem = "a node's name cannot be empty; set it from spec.nodeName, by the downward API";
+        (!name.trim().is_empty()).then(|| Self(name.into())).ok_or_else(|| Error::Setting(problem.into()))
+    }
 }
 
 /// Where an input's objects are found. A write through a [`Handle`] carries it.
@@ -68,6 +84,12 @@ impl<K: Resource<DynamicType = ()> + 'static> Input<K> {
     /// Cached once by every replica, and seen by every shard.
     pub fn broadcast() -> Self {
         Self::broadcast_as(ApiResource::erase::<K>(&()))
+    }
+
+    /// Only the objects whose `spec.nodeName` is this node, for [`Shards::run_local`](crate::Shards::run_local).
+    /// No request of the input asks for another node's.
+    pub fn node_local(node: &NodeName) -> Self {
+        Self::new(ApiResource::erase::<K>(&()), Placement::NodeLocal).fields(field_equals("spec.nodeName", &node.0))
     }
 }
 
@@ -223,8 +245,9 @@ impl<K: DeserializeOwned, P: PartialEq + Send + Sync + 'static> AnyInput for Inp
         }
         match (&self.wakes, new.or(old)) {
             (Some(wakes), Some(entry)) if decoded => {
+                let old_key = old.unwrap_or(entry).key();
                 let (old, new) = (old.and_then(Entry::value), new.and_then(Entry::value));
-                wakes(&Change { id: &entry.id, key: entry.key(), old, new }, wake);
+                wakes(&Change { id: &entry.id, key: entry.key(), old_key, old, new }, wake);
             }
             _ if self.source.targeted && decoded => entries().for_each(|entry| wake.key(entry.key())),
             _ if self.source.placement == Placement::Broadcast => wake.all(),

@@ -12,7 +12,7 @@ use prometheus_client::{
     encoding::{DescriptorEncoder, EncodeMetric, prometheus_text},
     metrics::{
         MetricType,
-        counter::Counter,
+        counter::{ConstCounter, Counter},
         family::Family,
         gauge::ConstGauge,
         histogram::{Histogram, exponential_buckets},
@@ -106,9 +106,17 @@ impl Metrics {
         self.live.own.lock().get(&(name.to_owned(), Labels::new())).map(|gauge| gauge.value)
     }
 
-    /// Whether some controller has seen this replica among its ring's members.
+    /// Adds to a counter of the replica's. Its samples get the suffix `_total`.
+    pub fn count(&self, name: &'static str, help: &'static str, by: u64) {
+        self.live.counters.lock().entry(name).or_insert((help, 0)).1 += by;
+    }
+
+    /// Whether some controller has seen this replica among its ring's members, or runs locally on synced caches.
     pub fn has_joined(&self) -> bool {
-        self.live.rings().iter().any(|ring| ring.state.lock().listing.is_some())
+        self.live.rings().iter().any(|ring| {
+            let state = ring.state.lock();
+            state.listing.is_some() || state.shards.values().any(|owned| owned.caches.is_some())
+        })
     }
 
     pub(crate) fn ring(&self, controller: &str) -> Arc<RingMetrics> {
@@ -287,6 +295,8 @@ impl RingMetrics {
 struct Live {
     rings: Mutex<Vec<Weak<RingMetrics>>>,
     own: Mutex<BTreeMap<(String, Labels), Gauge>>,
+    /// The help and the value, by name.
+    counters: Mutex<BTreeMap<&'static str, (&'static str, u64)>>,
 }
 
 impl Live {
@@ -305,6 +315,9 @@ impl fmt::Debug for Live {
 
 impl Collector for Live {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for (name, (help, value)) in self.counters.lock().iter() {
+            ConstCounter::new(*value).encode(encoder.encode_descriptor(name, help, None, MetricType::Counter)?)?;
+        }
         let mut gauges: Vec<_> = self.own.lock().values().cloned().collect();
         self.rings().iter().for_each(|ring| ring.gauges(&mut gauges));
         gauges.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,7 +1,7 @@
 //! One pass: observe, plan, execute, and what is remembered about each subject in between.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
@@ -14,8 +14,9 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span, debug, error, info_span, warn};
 
 use crate::{
-    Answer, Failure, Gauge, Plan, Steps, Trace, Verb, View, Write,
+    Answer, Event, Failure, Gauge, Plan, Steps, Trace, Verb, View, Write,
     coalesce::Trigger,
+    effect::Reply,
     execute::{Executor, Report},
     input::Kind,
     plan::Step,
@@ -39,6 +40,7 @@ const CHORE: &str = "\0label ";
 #[derive(Default)]
 pub(crate) struct Memory {
     pub answers: Vec<Answer>,
+    pub results: Vec<(usize, Reply)>,
     pub failures: Vec<Failure>,
     strikes: u32,
     retry_at: Option<Instant>,
@@ -56,6 +58,8 @@ pub(crate) struct Worker {
     pub gauges_changed: bool,
     planner: Planner,
     subjects: BTreeMap<String, Memory>,
+    /// By subject, the Events that need not be sent again.
+    told: BTreeMap<String, BTreeSet<Event>>,
     panics: u32,
     join_trace: fn(&Span, &Trace),
 }
@@ -63,8 +67,8 @@ pub(crate) struct Worker {
 impl Worker {
     pub fn new(replica: Arc<Replica>, shard: Arc<Shard>, join_trace: fn(&Span, &Trace)) -> Self {
         let planner = (replica.world.planner)();
-        let (gauges, subjects) = (BTreeMap::new(), BTreeMap::new());
-        Self { replica, shard, gauges, gauges_changed: false, planner, subjects, panics: 0, join_trace }
+        let (gauges, subjects, told) = Default::default();
+        Self { replica, shard, gauges, gauges_changed: false, planner, subjects, told, panics: 0, join_trace }
     }
 
     fn executor<'a>(&'a self, transport: &'a dyn Transport) -> Executor<'a> {
@@ -135,7 +139,8 @@ impl Worker {
                 join_trace(&span, trace);
                 span
             };
-            let report = executor.run(steps.steps).instrument(steps.trace.as_ref().map_or(Span::none(), span)).await;
+            let report =
+                executor.run(steps.steps, wall).instrument(steps.trace.as_ref().map_or(Span::none(), span)).await;
             steps.roots.iter().filter(|_| report.stopped.is_none()).for_each(|root| span(root).in_scope(|| ()));
             (subject, Some(report))
         });
@@ -160,6 +165,8 @@ impl Worker {
         self.add_chores(&mut plan);
         let covered = |subject: &str| trigger.whole || trigger.keys.contains(subject) || subject.starts_with(CHORE);
         let mut stale: BTreeMap<_, _> = self.subjects.extract_if(.., |subject, _| covered(subject)).collect();
+        stale.values_mut().for_each(|memory| memory.results.clear());
+        let mut told: BTreeMap<_, _> = self.told.extract_if(.., |subject, _| covered(subject)).collect();
         self.gauges_changed |= self.gauges.extract_if(.., |subject, _| covered(subject)).count() > 0;
 
         let mut coalescer = self.shard.coalescer.lock();
@@ -174,6 +181,15 @@ impl Worker {
             if !steps.gauges.is_empty() {
                 self.gauges.insert(subject.clone(), std::mem::take(&mut steps.gauges));
                 self.gauges_changed = true;
+            }
+            if let Some(before) = told.remove(&subject).or_else(|| self.told.remove(&subject)) {
+                let repeats =
+                    |step: &mut Step| matches!(step, Step::Tell { event, once: true } if before.contains(event));
+                for step in steps.steps.extract_if(.., repeats) {
+                    if let Step::Tell { event, .. } = step {
+                        self.told.entry(subject.clone()).or_default().insert(event);
+                    }
+                }
             }
             if steps.steps.is_empty() {
                 continue;
@@ -212,7 +228,11 @@ impl Worker {
             memory.answers.clear();
             memory.failures = report.tolerated;
         }
-        let mut next = (!report.answers.is_empty()).then_some(now);
+        if !report.told.is_empty() {
+            self.told.entry(subject.clone()).or_default().extend(report.told);
+        }
+        let mut next = (!report.answers.is_empty() || !report.results.is_empty()).then_some(now);
+        memory.results = report.results;
         memory.answers.extend(report.answers);
         match report.stopped {
             // An answer is only half of an attempt, so it does not end a run of failures.
@@ -246,7 +266,8 @@ impl Worker {
             Some(_) => coalescer.resume(&subject, now),
             None => {}
         }
-        if memory.strikes > 0 || !memory.answers.is_empty() || !memory.failures.is_empty() {
+        if memory.strikes > 0 || !memory.answers.is_empty() || !memory.results.is_empty() || !memory.failures.is_empty()
+        {
             self.subjects.insert(subject, memory);
         }
     }

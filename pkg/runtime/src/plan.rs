@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use crate::{Query, Write};
+use crate::{Effect, Event, Query, Write, effect::Request};
 
 /// The steps of one pass, by subject.
 ///
@@ -40,6 +40,8 @@ impl Plan {
 pub(crate) enum Step {
     Write(Write),
     Ask(Query),
+    Perform(usize, Request),
+    Tell { event: Event, once: bool },
 }
 
 /// What a pass does for one subject.
@@ -63,6 +65,25 @@ impl Steps {
     /// Adds a live read. A targeted pass follows at once, with the [answer](crate::View::answer).
     pub fn ask(&mut self, query: Query) -> &mut Self {
         self.steps.push(Step::Ask(query));
+        self
+    }
+
+    /// Adds work outside the API server. A targeted pass follows at once, with the [result](crate::View::result).
+    pub fn perform<E: Send + 'static, R>(&mut self, effect: Effect<E, R>, request: E) -> &mut Self {
+        self.steps.push(Step::Perform(effect.index, Box::new(request)));
+        self
+    }
+
+    /// Adds an Event.
+    pub fn tell(&mut self, event: Event) -> &mut Self {
+        self.steps.push(Step::Tell { event, once: false });
+        self
+    }
+
+    /// Adds an Event about a state that lasts. It is sent once for as long as every pass over this
+    /// subject repeats it, and again by the shard's next owner.
+    pub fn tell_once(&mut self, event: Event) -> &mut Self {
+        self.steps.push(Step::Tell { event, once: true });
         self
     }
 

@@ -7,9 +7,13 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Config, Error, Metrics, ShardCount, World,
+    Config, Error, Metrics, ShardCount, ShardId, World,
     clock::ServerClock,
-    lease::driver::{self, Setup},
+    input::Placement,
+    lease::{
+        driver::{self, Setup},
+        permit::{Permit, Validity},
+    },
     metrics::RingMetrics,
     replica::Replica,
     task::Running,
@@ -23,7 +27,7 @@ const LONGEST_RING_NAME: usize = 57;
 #[derive(Clone)]
 pub struct Shards {
     client: Client,
-    config: Config,
+    pub(crate) config: Config,
     kube: kube::Config,
     operator: String,
     metrics: Metrics,
@@ -99,6 +103,17 @@ impl Shards {
     /// Joins the ring `<operator>-<world>` and runs passes for the shards that this replica wins,
     /// until it leaves. Faults of the API server are retried, and never end it.
     pub async fn run(&self, world: World) -> Result<(), Error> {
+        self.run_with(world, |_| async {}).await
+    }
+
+    /// Like [`Shards::run`], with `beside` running for each term. The term lasts until that ends too.
+    pub(crate) async fn run_with<F>(&self, world: World, beside: impl Fn(Arc<Permit>) -> F) -> Result<(), Error>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        if world.has(Placement::NodeLocal) {
+            return Err(Error::Setting("a world with a node-local input must be run with run_local".into()));
+        }
         let ring = self.ring_name(&world.name)?;
         let metrics = self.metrics.ring(&world.name);
         let mut grants = driver::spawn(Setup {
@@ -120,10 +135,41 @@ impl Shards {
             let running = current.upgrade().filter(|running| running.replica.ring.count() == count);
             let running = running.unwrap_or_else(|| self.start(&world, &ring, count, &metrics).into());
             current = Arc::downgrade(&running);
+            let beside = beside(grant.permit.clone());
             tasks.spawn(async move {
                 let grant = grant;
-                running.serve(&grant.permit).await;
+                let serve = async {
+                    running.serve(&grant.permit).await;
+                    grant.permit.close();
+                };
+                tokio::join!(serve, beside);
             });
+        }
+        Ok(())
+    }
+
+    /// Runs passes over the whole world in this process, as one shard with no Lease, until it leaves.
+    ///
+    /// It is for work that belongs to an instance: a DaemonSet's node, or a proxy's own configuration.
+    pub async fn run_local(&self, world: World) -> Result<(), Error> {
+        if world.has(Placement::Labelled) {
+            return Err(Error::Setting("a world that runs without Leases cannot have a labelled input".into()));
+        }
+        let metrics = self.metrics.ring(&world.name);
+        let running = self.start(&world, &self.ring_name(&world.name)?, ShardCount::ONE, &metrics);
+        // A term that stalls has nobody to hand over to, so the next begins here.
+        while !self.is_leaving() {
+            let permit = Permit::new(ShardId(0), ShardCount::ONE, 0, Validity::Always);
+            metrics.took(&permit);
+            let close = async {
+                self.left().await;
+                permit.close();
+                std::future::pending::<()>().await;
+            };
+            tokio::select! {
+                () = running.serve(&permit) => metrics.released(permit.shard),
+                () = close => {}
+            }
         }
         Ok(())
     }

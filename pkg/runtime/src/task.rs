@@ -152,8 +152,13 @@ impl Running {
             return Some(worker);
         }
         if trigger.whole {
-            let resync = self.replica.world.resync.mul_f64(0.9 + fastrand::f64() / 5.0);
-            started.checked_add(resync).into_iter().for_each(|at| worker.shard.coalescer.lock().whole_at(at));
+            let resync =
+                Duration::try_from_secs_f64(self.replica.world.resync.as_secs_f64() * (0.9 + fastrand::f64() / 5.0));
+            resync
+                .ok()
+                .and_then(|resync| started.checked_add(resync))
+                .into_iter()
+                .for_each(|at| worker.shard.coalescer.lock().whole_at(at));
         }
 
         // On its own thread, so that a heavy plan delays neither the watches nor other shards.

@@ -15,6 +15,7 @@ use tokio::{
 
 use crate::{Config, Error, ObjectId, Query, Verb, Write, lease::permit::Permit, shard::Shard, write::Seen};
 
+pub(crate) const LAPSED: &str = "the shard's permit has lapsed";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a pass waits for a watch to show the shard's own write, before it reads instead.
 const WATCH_GRACE: Duration = Duration::from_millis(150);
@@ -196,6 +197,8 @@ fn collection(resource: &ApiResource, id: &ObjectId) -> String {
 pub(crate) trait Transport: Send + Sync {
     /// The reply's body.
     fn send<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<String, Failure>>;
+    /// Fails unless the shard may act now.
+    fn check_permit(&self) -> Result<(), Failure>;
     /// Waits for a turn to work on one subject.
     fn slot(&self) -> BoxFuture<'_, Option<OwnedSemaphorePermit>>;
     /// Gives the watches a moment to show the shard's own writes.
@@ -248,9 +251,7 @@ impl Transport for Fenced {
                 }
             }
             // Last, so that nothing waits between the check and the send.
-            if !self.permit.is_valid() {
-                return Err(Failure { fenced: true, ..Failure::other("the shard's permit has lapsed") });
-            }
+            self.check_permit()?;
             let reply = timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await;
             let reply = reply.map_err(|_| Failure::other("no answer in time"))??;
             if matches!(call, Call::Write { .. }) {
@@ -259,6 +260,10 @@ impl Transport for Fenced {
             Ok(reply)
         }
         .boxed()
+    }
+
+    fn check_permit(&self) -> Result<(), Failure> {
+        self.permit.is_valid().then_some(()).ok_or_else(|| Failure { fenced: true, ..Failure::other(LAPSED) })
     }
 
     fn slot(&self) -> BoxFuture<'_, Option<OwnedSemaphorePermit>> {

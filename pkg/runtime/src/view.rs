@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    Answer, Failure, Handle, Item, Lookup, ObjectId, Query, Ring, ShardId, cache::store::Table, coalesce::Trigger,
-    input::Placement, pass::Memory, replica::Replica,
+    Answer, Effect, Failure, Handle, Item, Lookup, ObjectId, Query, Ring, ShardId, cache::store::Table,
+    coalesce::Trigger, input::Placement, pass::Memory, replica::Replica,
 };
 
 /// One shard's world, whole, synced, and including the shard's own earlier writes.
@@ -105,6 +105,13 @@ impl<'a> View<'a> {
     /// It is gone once a pass has acted on it, and after 5 s.
     pub fn answer(&self, subject: &str, query: &Query) -> Option<&'a Answer> {
         self.subjects.get(subject)?.answers.iter().find(|answer| answer.query == *query)
+    }
+
+    /// What an effect gave that the last pass [performed](crate::Steps::perform) for this subject.
+    /// One pass that covers the subject sees it.
+    pub fn result<E, R: 'static>(&self, subject: &str, effect: Effect<E, R>) -> Option<&'a R> {
+        let mut results = self.subjects.get(subject).filter(|_| self.covers(subject))?.results.iter();
+        results.find(|(index, _)| *index == effect.index)?.1.downcast_ref()
     }
 
     /// What failed when this subject's writes last ran.

@@ -9,6 +9,8 @@ pub struct Change<'a, P> {
     pub id: &'a ObjectId,
     /// Its key.
     pub key: &'a str,
+    /// Its key before the change, which is nearly always the same.
+    pub old_key: &'a str,
     /// What it was; `None` if it is new.
     pub old: Option<&'a P>,
     /// What it is; `None` if it is gone.
@@ -40,6 +42,11 @@ impl Wake<'_> {
         self.targets.push(Target::All);
     }
 
+    /// [`Wake::all`], if `wanted`.
+    pub fn all_if(&mut self, wanted: bool) {
+        self.targets.extend(wanted.then_some(Target::All));
+    }
+
     /// A whole pass on one shard.
     pub fn shard(&mut self, shard: ShardId) {
         self.targets.push(Target::Shard(shard));
@@ -57,8 +64,13 @@ impl Wake<'_> {
 
     /// Whether any object of a broadcast input passes `test` now. This lets one kind's changes
     /// be judged by another's selectors.
-    pub fn any<P: 'static>(&self, broadcast: &Handle<P>, test: impl FnMut(&P) -> bool) -> bool {
+    pub fn any<P: 'static>(&self, broadcast: &Handle<P>, mut test: impl FnMut(&P) -> bool) -> bool {
+        self.any_object(broadcast, |_, value| test(value))
+    }
+
+    /// Like [`Wake::any`], with each object's namespace and name.
+    pub fn any_object<P: 'static>(&self, broadcast: &Handle<P>, mut test: impl FnMut(&ObjectId, &P) -> bool) -> bool {
         let table = self.replica.shared(broadcast.index).map(|store| store.snapshot());
-        table.is_some_and(|table| table.iter().filter_map(|entry| entry.value()).any(test))
+        table.is_some_and(|table| table.iter().any(|entry| entry.value().is_some_and(|value| test(&entry.id, value))))
     }
 }

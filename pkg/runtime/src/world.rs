@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 
-use crate::{Handle, Input, Plan, View, input::AnyInput};
+use crate::{
+    Effect, Handle, Input, Plan, View,
+    effect::Performer,
+    input::{AnyInput, Placement},
+};
 
 pub(crate) type Planner = Box<dyn FnMut(&View<'_>, &mut Plan) + Send>;
 
@@ -19,6 +23,7 @@ pub struct World {
     pub(crate) min_interval: Duration,
     pub(crate) resync: Duration,
     pub(crate) inputs: Vec<Arc<dyn AnyInput>>,
+    pub(crate) effects: Vec<Performer>,
     pub(crate) planner: Arc<dyn Fn() -> Planner + Send + Sync>,
     /// Held for writing while a list is merged, and for reading while a pass takes its view.
     pub(crate) merging: Arc<RwLock<()>>,
@@ -32,6 +37,7 @@ impl World {
             min_interval: Duration::from_secs(1),
             resync: Duration::from_secs(600),
             inputs: Vec::new(),
+            effects: Vec::new(),
             planner: Arc::new(|| Box::new(|_, _| {})),
             merging: Arc::default(),
         }
@@ -43,7 +49,7 @@ impl World {
         Self { min_interval, ..self }
     }
 
-    /// About how often an idle shard gets a whole pass anyway. Default: 10 min.
+    /// About how often an idle shard gets a whole pass anyway. Default: 10 min. `Duration::MAX` is never.
     #[must_use]
     pub fn resync(self, resync: Duration) -> Self {
         Self { resync, ..self }
@@ -58,6 +64,24 @@ impl World {
         let handle = Handle::new(input.source().resource.clone(), self.inputs.len());
         self.inputs.push(Arc::new(input));
         handle
+    }
+
+    pub(crate) fn has(&self, placement: Placement) -> bool {
+        self.inputs.iter().any(|input| input.source().placement == placement)
+    }
+
+    /// Adds work outside the API server. A plan asks for it with [`Steps::perform`](crate::Steps::perform),
+    /// and the next pass has the [result](View::result). It runs inside the pass, so bound its time.
+    ///
+    /// A [`Sim`](crate::Sim) calls it too, with no Tokio runtime: give that one a stand-in.
+    pub fn effect<E: 'static, R, F>(&mut self, perform: impl Fn(E) -> F + Send + Sync + 'static) -> Effect<E, R>
+    where
+        R: Send + Sync + 'static,
+        F: Future<Output = R> + Send + 'static,
+    {
+        let (effect, performer) = Effect::new(self.effects.len(), perform);
+        self.effects.push(performer);
+        effect
     }
 
     /// Sets the function that plans a pass. It has no client, and may take its time.

@@ -47,19 +47,61 @@ const ROLLOUT: &[Need] = &[
     (Scope::Own, "shoal.dev", "rollouts shardreports", "list watch create patch delete"),
 ];
 
+const ROUTE_INPUTS: &[Need] = &[
+    (Scope::Cluster, "", "services secrets namespaces", "list watch"),
+    (Scope::Cluster, "networking.k8s.io", "ingresses", "list watch"),
+    (Scope::Cluster, "gateway.networking.k8s.io", "gatewayclasses gateways tlsroutes referencegrants", "list watch"),
+];
+
+const ROUTES: &[Need] = &[
+    LEASES,
+    (Scope::Cluster, "networking.k8s.io", "ingresses/status", "patch"),
+    (Scope::Cluster, "gateway.networking.k8s.io", "gatewayclasses/status gateways/status tlsroutes/status", "patch"),
+];
+
+const PROXY: &[Need] = &[(Scope::Cluster, "discovery.k8s.io", "endpointslices", "list watch")];
+
+const SCALER: &[Need] = &[
+    LEASES,
+    (Scope::Cluster, "flagger.app", "canaries", "list watch patch"),
+    (Scope::Cluster, "autoscaling", "horizontalpodautoscalers", "list watch create patch"),
+    (Scope::Cluster, "keda.sh", "scaledobjects", "list watch create patch"),
+];
+
+const NETWORKS: &[Need] = &[
+    (Scope::Cluster, "", "pods", "list watch patch"),
+    (Scope::Cluster, "k8s.cni.cncf.io", "network-attachment-definitions", "list watch"),
+];
+
 pub async fn check(client: &Client, namespace: &str, controllers: &BTreeSet<Controller>) -> Result<()> {
-    let checks = async {
-        client
-            .apiserver_version()
-            .await
-            .map_err(|error| anyhow!("cannot reach the API server; check the kubeconfig: {}", describe(&error)))?;
+    in_reach(client, async {
         for controller in controllers {
             let needs = match controller {
                 Controller::Rollout => crds(client).await.map(|()| ROLLOUT)?,
+                Controller::Routes => &[ROUTES, ROUTE_INPUTS].concat(),
+                Controller::Scaler => SCALER,
+                Controller::Networks => NETWORKS,
             };
             permissions(client, namespace, needs).await?;
         }
+        if controllers.iter().all(|controller| *controller == Controller::Networks) {
+            return Ok(());
+        }
         namespace_exists(client, namespace).await
+    })
+    .await
+}
+
+pub async fn check_proxy(client: &Client) -> Result<()> {
+    in_reach(client, permissions(client, "", &[ROUTE_INPUTS, PROXY].concat())).await
+}
+
+/// Runs the checks once the API server has answered at all.
+async fn in_reach(client: &Client, checks: impl Future<Output = Result<()>>) -> Result<()> {
+    let checks = async {
+        let version = client.apiserver_version().await;
+        version.map_err(|error| anyhow!("cannot reach the API server; check the kubeconfig: {}", describe(&error)))?;
+        checks.await
     };
     tokio::time::timeout(TIMEOUT, checks)
         .await

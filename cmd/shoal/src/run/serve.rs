@@ -9,7 +9,7 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use shoal_runtime::Shards;
+use shoal_runtime::{Metrics, Shards};
 use tokio::net::TcpListener;
 
 pub async fn bind(addresses: &BTreeSet<SocketAddr>) -> Result<Vec<TcpListener>> {
@@ -21,13 +21,13 @@ pub async fn bind(addresses: &BTreeSet<SocketAddr>) -> Result<Vec<TcpListener>> 
     Ok(listeners)
 }
 
-pub fn spawn(listeners: Vec<TcpListener>, shards: &Shards) {
+pub fn spawn(listeners: Vec<TcpListener>, shards: &Shards, is_ready: fn(&Metrics) -> bool) {
     let metrics = async |State(shards): State<Shards>| {
         ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], shards.metrics().render())
     };
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
+        .route("/readyz", get(async move |State(shards)| ready(&shards, is_ready)))
         .route("/metrics", get(metrics));
     for listener in listeners {
         tokio::spawn(axum::serve(listener, router.clone().with_state(shards.clone())).into_future());
@@ -35,13 +35,13 @@ pub fn spawn(listeners: Vec<TcpListener>, shards: &Shards) {
 }
 
 /// Owning no shard is no reason to be unready, or a rolling update could never finish.
-async fn ready(State(shards): State<Shards>) -> (StatusCode, &'static str) {
+fn ready(shards: &Shards, is_ready: fn(&Metrics) -> bool) -> (StatusCode, &'static str) {
     let metrics = shards.metrics();
     if shards.is_leaving() {
         (StatusCode::SERVICE_UNAVAILABLE, "handing shards over\n")
     } else if metrics.get(shoal_rollout::PEER_ACTIVE) == Some(1) {
         (StatusCode::OK, "standing by: the peer operator holds its leader Lease\n")
-    } else if metrics.has_joined() {
+    } else if is_ready(metrics) {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "starting\n")

@@ -1,17 +1,14 @@
 //! A replica's flags. Each has an environment variable; the peer's keep their names.
 
-use std::{collections::BTreeSet, net::SocketAddr, num::NonZeroU32, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
-use anyhow::{Result, bail};
-use clap::{
-    ArgAction, CommandFactory,
-    builder::BoolishValueParser,
-    error::{ContextKind, ContextValue},
-};
+use anyhow::{Context, Result, bail};
+use clap::{ArgAction, builder::BoolishValueParser};
 use shoal_rollout::{PullPolicy, RuntimeTaint, Settings, parse_duration};
-use shoal_runtime::{Config, ShardCount};
+use shoal_runtime::{Config, ObjectId, ShardCount};
 use tracing::warn;
 
+use super::values::{address, at_least_a_minute, host_path, image, namespace, namespaced_name};
 use crate::{connect::Connection, telemetry};
 
 /// The peer's settings that have nothing to act on here.
@@ -32,6 +29,12 @@ const UNUSED: [(&str, &str); 10] = [
 pub enum Controller {
     /// Rolls packages over nodes: NodeWright and Skyhook
     Rollout,
+    /// Writes the statuses of Ingresses and TLSRoutes, which `shoal proxy` serves
+    Routes,
+    /// Keeps a Flagger Canary's primary autoscaler
+    Scaler,
+    /// Attaches and detaches the extra networks of one node's running pods
+    Networks,
 }
 
 #[derive(clap::Args, Clone, Debug)]
@@ -77,6 +80,10 @@ pub struct Args {
     resync: Duration,
     #[command(flatten)]
     rollout: RolloutArgs,
+    #[command(flatten)]
+    routes: RouteArgs,
+    #[command(flatten)]
+    networks: NetworkArgs,
     #[command(flatten)]
     pub connection: Connection,
     #[command(flatten)]
@@ -130,6 +137,50 @@ struct RolloutArgs {
     status_node_limit: u32,
 }
 
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Routes")]
+struct RouteArgs {
+    #[command(flatten)]
+    classes: Classes,
+    /// The Service in front of the proxies, whose addresses go into statuses
+    #[arg(long, env = "SHOAL_PUBLISH_SERVICE", value_name = "NAMESPACE/NAME", value_parser = namespaced_name)]
+    publish_service: Option<ObjectId>,
+}
+
+/// Which routes are shoal's. The controller and its proxies must agree.
+#[derive(clap::Args, Clone, Debug)]
+pub struct Classes {
+    /// The class of the Ingresses to serve
+    #[arg(long, env = "SHOAL_INGRESS_CLASS", default_value = "shoal", value_name = "NAME")]
+    ingress_class: String,
+    /// The controllerName of the GatewayClasses to serve
+    #[arg(long, env = "SHOAL_CONTROLLER_NAME", default_value = "shoal.dev/routes", value_name = "NAME")]
+    controller_name: String,
+}
+
+impl Classes {
+    pub fn settings(&self) -> shoal_routes::Settings {
+        let mut settings = shoal_routes::Settings::default();
+        settings.ingress_class.clone_from(&self.ingress_class);
+        settings.controller_name.clone_from(&self.controller_name);
+        settings
+    }
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Networks")]
+struct NetworkArgs {
+    /// The node whose pods to look after
+    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+    /// The container runtime's socket
+    #[arg(long, env = "SHOAL_CRI_SOCKET", default_value = "/run/containerd/containerd.sock", value_name = "PATH")]
+    cri_socket: PathBuf,
+    /// The Multus daemon's socket
+    #[arg(long, env = "SHOAL_MULTUS_SOCKET", default_value = "/run/multus/multus.sock", value_name = "PATH")]
+    multus_socket: PathBuf,
+}
+
 impl Args {
     pub fn controllers(&self) -> BTreeSet<Controller> {
         self.controllers.iter().copied().collect()
@@ -177,8 +228,25 @@ impl Args {
         settings
     }
 
-    /// Refuses the peer's settings whose being ignored would change what runs on hosts.
+    pub fn routes(&self) -> shoal_routes::Settings {
+        let mut settings = self.routes.classes.settings();
+        settings.publish_service.clone_from(&self.routes.publish_service);
+        settings
+    }
+
+    pub fn networks(&self) -> Result<shoal_networks::Settings> {
+        let node = self.networks.node_name.as_deref().unwrap_or_default().parse();
+        let mut settings = shoal_networks::Settings::new(node.context("the networks controller needs NODE_NAME")?);
+        settings.cri_socket.clone_from(&self.networks.cri_socket);
+        settings.multus_socket.clone_from(&self.networks.multus_socket);
+        Ok(settings)
+    }
+
+    /// Refuses a missing node, and the peer's settings whose being ignored would change what runs on hosts.
     pub fn check_environment(&self) -> Result<()> {
+        if self.controllers.contains(&Controller::Networks) {
+            self.networks()?;
+        }
         let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         if set("PACKAGE_ARTIFACTS").is_some_and(|value| !["false", "f", "0"].contains(&value.to_lowercase().as_str())) {
             bail!("PACKAGE_ARTIFACTS asks for package artifacts, which shoal does not support; unset it");
@@ -194,49 +262,4 @@ pub fn warn_of_unused() {
     for (name, why) in UNUSED.into_iter().filter(|(name, _)| std::env::var_os(name).is_some()) {
         warn!("{name} does nothing: {why}");
     }
-}
-
-/// clap's error as one line, which also names the variable that the value may have come from.
-pub fn bad_setting<C: CommandFactory>(error: &clap::Error) -> String {
-    let text = error.to_string();
-    let line = text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect::<Vec<_>>().join(" ");
-    let Some(ContextValue::String(shown)) = error.get(ContextKind::InvalidArg) else { return line };
-    let command = C::command();
-    let mut arguments = command.get_subcommands().flat_map(clap::Command::get_arguments);
-    let named = arguments
-        .find(|one| one.get_long().is_some_and(|long| shown.split([' ', '[']).next() == Some(&format!("--{long}"))));
-    match named.and_then(clap::Arg::get_env) {
-        Some(variable) => line.replacen(&format!("'{shown}'"), &format!("'{shown}' or {}", variable.display()), 1),
-        None => line,
-    }
-}
-
-pub fn namespace(text: &str) -> Result<String, &'static str> {
-    let valid = text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-    let fits = (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-');
-    (valid && fits).then(|| text.into()).ok_or("a namespace is at most 63 lower-case letters, digits and inner dashes")
-}
-
-/// Also takes Go's `:8080`, and a bare port.
-pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let on_all = text.trim_start_matches(':').parse().map(|port| SocketAddr::from(([0, 0, 0, 0], port)));
-    on_all
-        .or_else(|_| text.replace("localhost", "127.0.0.1").parse())
-        .map_err(|_| "write an address like 127.0.0.1:8080 or :8080")
-}
-
-fn image(text: &str) -> Result<String, &'static str> {
-    let valid = text.contains(':') && !text.contains(char::is_whitespace);
-    valid.then(|| text.into()).ok_or("name an image with a tag or digest, like example.com/agent:v1")
-}
-
-/// It ends up unquoted in the shell command that the peer's contract fixes.
-fn host_path(text: &str) -> Result<String, &'static str> {
-    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte));
-    let valid = text.starts_with('/') && plain && !text.split('/').any(|part| part == "..");
-    valid.then(|| text.into()).ok_or("write an absolute path of letters, digits and / - _ .")
-}
-
-fn at_least_a_minute(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?).filter(|duration| duration.as_secs() >= 60).ok_or_else(|| "use at least 1m".into())
 }

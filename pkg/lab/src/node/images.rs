@@ -44,13 +44,13 @@ pub fn tag(name: &str, other: &str) -> Result<()> {
     run(super::ctr().args(["images", "tag", name, other])).map(drop)
 }
 
-/// An image of the files that `fill` puts into a directory, and some more lines of Dockerfile.
-fn from_files(name: &str, fill: impl FnOnce(&Path) -> Result<()>, more: &str) -> Result<()> {
+/// `base`, the files that `fill` puts into a directory, and some more lines of Dockerfile.
+fn from_files(name: &str, base: &str, fill: impl FnOnce(&Path) -> Result<()>, more: &str) -> Result<()> {
     let context = tempfile::tempdir()?;
     let files = context.path().join("files");
     fs::create_dir(&files)?;
     fill(&files)?;
-    fs::write(context.path().join("Dockerfile"), format!("FROM scratch\nCOPY files /\n{more}\n"))?;
+    fs::write(context.path().join("Dockerfile"), format!("FROM {base}\nCOPY files /\n{more}\n"))?;
     build(name, context.path(), &[])
 }
 
@@ -76,7 +76,7 @@ pub(super) fn build_bases() -> Result<()> {
             .try_for_each(|applet| symlink("busybox", root.join("bin").join(applet)))?;
         anyhow::Ok(())
     };
-    from_files(PAUSE, busybox, r#"ENTRYPOINT ["/bin/sh", "-c", "trap exit TERM; sleep 1000000 & wait"]"#)?;
+    from_files(PAUSE, "scratch", busybox, r#"ENTRYPOINT ["/bin/sh", "-c", "trap exit TERM; sleep 1000000 & wait"]"#)?;
     let with_libc = |root: &Path| {
         busybox(root)?;
         // Debian's BusyBox has a cp that will not replace a link, which a package's second stage
@@ -89,8 +89,19 @@ pub(super) fn build_bases() -> Result<()> {
         }
         copy_libraries(&env::current_exe()?, root)
     };
-    from_files(BASE, with_libc, "")?;
+    from_files(BASE, "scratch", with_libc, "")?;
     [PAUSE, BASE].into_iter().try_for_each(load)
+}
+
+/// Builds and loads `base` with this machine's NGINX added.
+pub fn add_nginx(name: &str, base: &str) -> Result<()> {
+    let nginx = |root: &Path| {
+        let files = ["/usr/sbin/nginx", "/usr/lib/nginx/modules/ngx_stream_module.so"];
+        run(Command::new("cp").arg("--parents").args(files).arg(root))?;
+        copy_libraries(Path::new(files[0]), root)
+    };
+    from_files(name, base, nginx, "")?;
+    load(name)
 }
 
 /// Builds the project's Dockerfile. The stand-in for the Rust image borrows this machine's
@@ -105,7 +116,7 @@ pub fn build_shoal(name: &str) -> Result<()> {
     };
     let variables =
         format!("ENV PATH={sysroot}/bin:/usr/bin CARGO_HOME={home} CARGO_TARGET_DIR={target} CARGO_NET_OFFLINE=true");
-    from_files(BUILDER, skeleton, &variables)?;
+    from_files(BUILDER, "scratch", skeleton, &variables)?;
 
     let borrowed =
         ["/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/etc/alternatives", &sysroot, &home];

@@ -33,7 +33,7 @@ use crate::{
         validate::Problem,
         values::remaining,
     },
-    events::{About, Note},
+    events::Note,
     inputs::{Inputs, coordinated, coordinator_key},
     model::{Context, Rollout},
     objects::Sealed,
@@ -222,5 +222,5 @@ fn write_status(cx: &Context<'_>, rollout: &Rollout<'_>, status: RolloutStatus, 
     let warnings = ["Stopped", "DeletionBlocked", "SpecRejected", "DependencyGraphInvalid", "ImageTagIgnored"];
     let warnings = warnings.into_iter().filter_map(|kind| Some(Note::warning(kind, "Reconcile", &new(kind)?.message)));
     let notes = (old.status != status.status).then(|| Note::normal("State", &changed)).into_iter().chain(warnings);
-    steps.extend(notes.map(|note| note.write(rollout, About::Rollout, cx.now)));
+    notes.for_each(|note| _ = steps.tell(note.about(rollout.object, rollout)));
 }

@@ -24,7 +24,7 @@ pub mod work;
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
-use shoal_runtime::{Item, Plan, Query, Trace, Write};
+use shoal_runtime::{Event, Item, Plan, Query, Trace, Write};
 
 use self::{
     drain::Polling,
@@ -88,7 +88,7 @@ pub(crate) struct Draft<'a> {
     edit: Edit<'a>,
     /// After the Node's own write, which is what entitles them.
     writes: Vec<Write>,
-    events: Vec<Write>,
+    events: Vec<Event>,
     asks: Vec<Query>,
     again: Option<Duration>,
     trace: Option<Trace>,
@@ -172,7 +172,8 @@ pub(crate) fn plan<'a>(
     if !writes.is_empty() || !asks.is_empty() || again.is_some() {
         let steps = plan.subject(node.name());
         let traced = trace.filter(|_| !writes.is_empty());
-        steps.extend(writes.into_iter().chain(events));
+        steps.extend(writes);
+        events.into_iter().for_each(|event| _ = steps.tell(event));
         asks.into_iter().for_each(|query| _ = steps.ask(query));
         again.into_iter().for_each(|delay| _ = steps.again_in(delay));
         traced.into_iter().for_each(|trace| _ = steps.trace(trace));

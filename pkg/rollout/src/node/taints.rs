@@ -3,7 +3,7 @@
 use super::{Draft, Site, Summary, info::KEPT_CORDON};
 use crate::{
     api::state::Status,
-    events::{About, Note},
+    events::Note,
     model::{Context, Rollout},
 };
 
@@ -22,8 +22,7 @@ pub(super) fn add(site: &Site<'_>, draft: &mut Draft<'_>) {
     if let Some(rollout) = wanting {
         apply(cx, rollout, draft);
         let message = format!("{}: node {} is new, so it is tainted until it is complete", rollout.name, node.name());
-        let about = About::Node { name: node.name(), uid: node.uid() };
-        draft.events.push(Note::normal("AutoTaint", &message).write(rollout, about, cx.now));
+        draft.events.push(Note::normal("AutoTaint", &message).about(node, rollout));
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
         state::{Entries, Entry, Stage, State, Status, entry_key},
         values::{tolerates, whole_seconds},
     },
-    events::{About, Note},
+    events::Note,
     limits,
     model::{Context, Rollout},
 };
@@ -186,12 +186,12 @@ impl<'a, 'v> Visit<'a, 'v> {
     }
 
     pub fn tell(&mut self, about_rollout: bool, note: &Note<'_>) {
-        let about = About::Node { name: self.node_name(), uid: self.site.node.uid() };
-        self.draft.events.push(note.write(
-            self.rollout,
-            if about_rollout { About::Rollout } else { about },
-            self.cx.now,
-        ));
+        let (rollout, node) = (self.rollout, self.site.node);
+        self.draft.events.push(if about_rollout {
+            note.about(rollout.object, rollout)
+        } else {
+            note.about(node, rollout)
+        });
     }
 
     /// Whether a reboot has wiped the node's state.

@@ -13,6 +13,8 @@ use crate::{ShardCount, ShardId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Validity {
     Until(Instant),
+    /// No Lease is involved.
+    Always,
     Void,
 }
 
@@ -20,6 +22,7 @@ impl Validity {
     fn holds(self) -> bool {
         match self {
             Self::Until(deadline) => Instant::now() < deadline,
+            Self::Always => true,
             Self::Void => false,
         }
     }
@@ -32,6 +35,7 @@ pub(crate) struct Permit {
     pub epoch: i32,
     validity: watch::Sender<Validity>,
     closing: CancellationToken,
+    returned: AtomicBool,
     stalled: AtomicBool,
     progress: AtomicBool,
 }
@@ -45,6 +49,7 @@ impl Permit {
             epoch,
             validity,
             closing: CancellationToken::new(),
+            returned: false.into(),
             stalled: false.into(),
             progress: false.into(),
         })
@@ -53,6 +58,12 @@ impl Permit {
     /// Whether a write may start now.
     pub fn is_valid(&self) -> bool {
         !self.closing.is_cancelled() && self.validity.borrow().holds()
+    }
+
+    /// Whether no other replica can have the shard yet. It still holds during a handover, up to
+    /// the moment when the term's work has ended.
+    pub fn is_exclusive(&self) -> bool {
+        !self.returned.load(Ordering::SeqCst) && self.validity.borrow().holds()
     }
 
     /// Waits out a lapse. A permit that lapsed in an outage resumes if nobody took the shard.
@@ -101,6 +112,7 @@ pub(crate) struct Grant {
 impl Drop for Grant {
     fn drop(&mut self) {
         self.permit.close();
+        self.permit.returned.store(true, Ordering::SeqCst);
         let _ = self.done.send(self.permit.clone());
     }
 }

@@ -363,6 +363,10 @@ impl Transport for Mutex<Server> {
         std::future::ready(reply.map(|reply| reply.to_string())).boxed()
     }
 
+    fn check_permit(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     fn slot(&self) -> BoxFuture<'_, Option<OwnedSemaphorePermit>> {
         std::future::ready(None).boxed()
     }

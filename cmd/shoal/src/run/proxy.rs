@@ -1,0 +1,46 @@
+//! `shoal proxy`: the data plane of the routes controller.
+
+use std::{net::SocketAddr, time::Duration};
+
+use anyhow::Result;
+use shoal_routes::{CURRENT, Listen};
+use shoal_runtime::{Config, Shards};
+
+use super::{preflight, serve, settings::Classes, values::address};
+use crate::{connect::Connection, telemetry};
+
+#[derive(clap::Args, Debug)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    classes: Classes,
+    /// Where to serve plain HTTP
+    #[arg(long, env = "SHOAL_HTTP", default_value = ":80", value_name = "ADDR", value_parser = address)]
+    http: SocketAddr,
+    /// Where to serve HTTPS, and pass TLS through
+    #[arg(long, env = "SHOAL_TLS", default_value = ":443", value_name = "ADDR", value_parser = address)]
+    tls: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, env = "SHOAL_LISTEN", default_value = ":8080", value_name = "ADDR", value_parser = address)]
+    listen: SocketAddr,
+    /// The least time between two reloads
+    #[arg(long, env = "SHOAL_MIN_INTERVAL", default_value = "1s", value_name = "DURATION", value_parser = shoal_rollout::parse_duration)]
+    min_interval: Duration,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    logs: telemetry::Args,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let config = Config::default();
+    let _traces = telemetry::start(&args.logs, &config.identity)?;
+    let listeners = serve::bind(&[args.listen].into()).await?;
+    let shards = Shards::new(args.connection.config().await?, "shoal", config)?;
+    preflight::check_proxy(&shards.client()).await?;
+    shards.leave_on_signal()?;
+    serve::spawn(listeners, &shards, |metrics| metrics.get(CURRENT).is_some());
+    let mut settings = args.classes.settings();
+    settings.min_interval = args.min_interval;
+    shoal_routes::proxy(&shards, settings, Listen::new(args.http, args.tls)).await
+}

@@ -1,0 +1,209 @@
+//! The scaler controller with no cluster.
+
+use serde_json::{Value, json};
+use shoal_runtime::{
+    ObjectId, Sim,
+    kube::api::{ApiResource, GroupVersionKind},
+};
+use shoal_scaler::{Canary, Scaler, ScalerReconciler, built_in, world};
+
+const PAUSED: &str = "autoscaling.keda.sh/paused-replicas";
+const KEDA: &str = "
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  labels: {team: a, kustomize.toolkit.fluxcd.io/name: b, scaledobject.keda.sh/name: web}
+  annotations: {scaledobject.keda.sh/transfer-hpa-ownership: 'true'}
+spec:
+  scaleTargetRef: {name: app, kind: Deployment, envSourceContainerName: main}
+  minReplicaCount: 1
+  maxReplicaCount: 3
+  initialCooldownPeriod: 7
+  advanced: {horizontalPodAutoscalerConfig: {name: hpa}}
+  triggers: [{name: rps, metadata: {query: 'rate(app) + rate(app-canary)'}}, {type: cpu, metadata: {value: '50'}}]";
+const HPA: &str = "
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {annotations: {note: a}}
+spec: {scaleTargetRef: {name: app, kind: Deployment, apiVersion: apps/v1}, minReplicas: 1, maxReplicas: 3, behavior: {scaleDown: {}}}";
+
+struct Bench {
+    sim: Sim,
+    scalers: ApiResource,
+    canaries: ApiResource,
+}
+
+fn resource(version: &str, kind: &str) -> ApiResource {
+    let (group, version) = version.split_once('/').unwrap_or(("", version));
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
+
+fn id(name: &str) -> ObjectId {
+    ObjectId::namespaced("shop", name)
+}
+
+impl Bench {
+    fn with(kinds: Vec<Box<dyn ScalerReconciler>>, scaler: &str, mut reference: Value) -> Self {
+        let mut scaler: Value = serde_saphyr::from_str(scaler).unwrap();
+        (scaler["metadata"]["name"], scaler["metadata"]["namespace"]) = (json!("web"), json!("shop"));
+        (reference["kind"], reference["name"]) = (scaler["kind"].clone(), json!("web"));
+        let spec = json!({"targetRef": {"name": "app"}, "autoscalerRef": reference});
+        let canary = json!({"apiVersion": "flagger.app/v1beta1", "kind": "Canary", "metadata": {"name": "c", "namespace": "shop"}, "spec": spec});
+        let scalers = resource(scaler["apiVersion"].as_str().unwrap(), scaler["kind"].as_str().unwrap());
+        let mut sim = Sim::sharded(world(kinds), Default::default()).with(scaler).with(canary);
+        sim.settle();
+        Self { sim, scalers, canaries: resource("flagger.app/v1beta1", "Canary") }
+    }
+
+    fn new(scaler: &str) -> Self {
+        Self::with(built_in(), scaler, json!({}))
+    }
+
+    fn get(&self, name: &str) -> Value {
+        self.sim.get(&self.scalers, &id(name)).unwrap_or_default()
+    }
+
+    /// Returns the number of writes.
+    fn edit(&mut self, name: &str, patch: Value) -> usize {
+        self.sim.patch(if name == "c" { &self.canaries } else { &self.scalers }, &id(name), &patch);
+        self.sim.settle().writes().len()
+    }
+
+    fn phase(&mut self, phase: &str, applied: &str, promoted: &str) {
+        self.edit("c", json!({"status": {"phase": phase, "lastAppliedSpec": applied, "lastPromotedSpec": promoted}}));
+    }
+
+    fn is_paused(&self) -> bool {
+        self.get("web")["metadata"]["annotations"][PAUSED] == "0"
+    }
+
+    fn warnings(&self) -> Vec<Value> {
+        self.sim.list(&resource("v1", "Event")).iter().map(|event| event["reason"].clone()).collect()
+    }
+}
+
+#[test]
+fn a_scaled_object_is_copied_whole_and_aimed_at_the_primary() {
+    let primary =
+        Bench::with(built_in(), KEDA, json!({"primaryScalerReplicas": {"maxReplicas": 9}})).get("web-primary");
+    let spec = json!({
+        "scaleTargetRef": {"name": "app-primary", "kind": "Deployment", "envSourceContainerName": "main"},
+        "minReplicaCount": 1,
+        "maxReplicaCount": 9,
+        "initialCooldownPeriod": 7,
+        "advanced": {"horizontalPodAutoscalerConfig": {"name": "hpa-primary"}},
+        "triggers": [{"name": "rps", "metadata": {"query": "rate(app-primary) + rate(app-primary)"}}, {"type": "cpu", "metadata": {"value": "50"}}],
+    });
+    assert_eq!((&primary["spec"], &primary["metadata"]["labels"]), (&spec, &json!({"team": "a"})));
+    assert_eq!(primary["metadata"]["ownerReferences"][0]["name"], "c");
+
+    for (queries, query) in [(json!({"rps": "mine"}), "mine"), (json!({}), "rate(app) + rate(app-canary)")] {
+        let bench = Bench::with(built_in(), KEDA, json!({"primaryScalerQueries": queries}));
+        assert_eq!(bench.get("web-primary")["spec"]["triggers"][0]["metadata"]["query"], query);
+    }
+}
+
+#[test]
+fn the_users_scaler_runs_only_while_a_revision_is_tried() {
+    let mut bench = Bench::new(KEDA);
+    assert!(bench.is_paused());
+    let phases =
+        [("Initialized", true), ("Waiting", true), ("Progressing", false), ("Waiting", false), ("Promoting", false)];
+    for (phase, paused) in
+        phases.into_iter().chain([("Finalising", true), ("Succeeded", true), ("Progressing", false), ("Failed", true)])
+    {
+        bench.phase(phase, "a", "a");
+        assert_eq!(bench.is_paused(), paused, "{phase}");
+    }
+}
+
+#[test]
+fn an_edit_reaches_the_primary_with_the_next_promotion_even_an_unseen_one() {
+    let mut bench = Bench::new(HPA);
+    assert_eq!(bench.get("web-primary")["metadata"]["annotations"]["note"], Value::Null);
+    bench.phase("Initialized", "a", "a");
+    let most = |bench: &Bench| bench.get("web-primary")["spec"]["maxReplicas"].clone();
+    assert_eq!(
+        bench.edit("web", json!({"metadata": {"labels": {"new": "x"}}, "spec": {"maxReplicas": 4, "behavior": null}})),
+        0
+    );
+    bench.phase("Progressing", "b", "a");
+    bench.phase("Failed", "b", "a");
+    assert_eq!(most(&bench), 3);
+
+    bench.edit("web-primary", json!({"metadata": {"labels": {"own": "y"}}}));
+    bench.phase("Promoting", "c", "a");
+    let primary = bench.get("web-primary");
+    assert_eq!((most(&bench), &primary["spec"]["behavior"]), (json!(4), &Value::Null));
+    assert_eq!(primary["metadata"]["labels"], json!({"new": "x", "own": "y"}));
+
+    bench.phase("Finalising", "c", "a");
+    bench.edit("web", json!({"spec": {"maxReplicas": 5}}));
+    bench.phase("Succeeded", "c", "c");
+    assert_eq!(most(&bench), 4);
+    bench.phase("Succeeded", "d", "d");
+    assert_eq!(most(&bench), 5);
+    bench.sim.patch(&bench.scalers, &id("web"), &json!({"status": {"currentReplicas": 2}}));
+    assert_eq!(bench.sim.settle().passes(), 0);
+}
+
+#[test]
+fn flaggers_primary_is_adopted_as_it_is() {
+    let mut bench = Bench::new(HPA);
+    bench.phase("Succeeded", "a", "a");
+    assert_eq!(bench.edit("web-primary", json!({"metadata": {"annotations": null}, "spec": {"maxReplicas": 8}})), 1);
+    assert_eq!(bench.get("web-primary")["spec"]["maxReplicas"], 8);
+}
+
+#[test]
+fn only_revert_on_deletion_resumes_the_users_scaler() {
+    for reverts in [true, false] {
+        let mut bench = Bench::new(KEDA);
+        bench.edit("c", json!({"spec": {"revertOnDeletion": reverts}}));
+        bench.sim.delete(&bench.canaries, &id("c"));
+        bench.sim.settle();
+        assert_eq!((bench.is_paused(), bench.sim.list(&bench.canaries)), (!reverts, vec![]));
+    }
+}
+
+#[test]
+fn what_is_in_the_way_is_told_once_and_left_alone() {
+    let mut bench = Bench::new(KEDA);
+    bench.phase("Progressing", "b", "a");
+    bench.edit("web-primary", json!({"metadata": {"ownerReferences": null}}));
+    bench.phase("Succeeded", "b", "b");
+    assert_eq!((bench.is_paused(), bench.warnings()), (false, vec![json!("PrimaryNotOwned")]));
+    assert_eq!(bench.edit("c", json!({"spec": {"autoscalerRef": {"name": "gone"}}})), 1);
+    assert_eq!(bench.edit("c", json!({"spec": {"autoscalerRef": {"kind": "Magic"}}})), 1);
+    assert!(bench.sim.advance(std::time::Duration::from_secs(3600)).writes().is_empty());
+    assert!(["ScalerNotFound", "UnsupportedScaler"].iter().all(|reason| bench.warnings().contains(&json!(reason))));
+}
+
+/// All that a third kind takes.
+struct Schedule;
+
+impl ScalerReconciler for Schedule {
+    fn resource(&self) -> ApiResource {
+        resource("example.com/v1", "Schedule")
+    }
+
+    fn make_primary(&self, canary: &Canary, copy: &mut Scaler) {
+        copy.spec["suspend"] = json!(false);
+        canary.override_replicas(&mut copy.spec, "night", "day");
+    }
+
+    fn pause(&self, scaler: &Scaler) -> Option<Value> {
+        (scaler.spec["suspend"] != true).then(|| json!({"spec": {"suspend": true}}))
+    }
+}
+
+#[test]
+fn a_third_kind_needs_only_the_trait() {
+    let schedule = "{apiVersion: example.com/v1, kind: Schedule, spec: {scaleTargetRef: {name: app}}}";
+    let bench = Bench::with(vec![Box::new(Schedule)], schedule, json!({"primaryScalerReplicas": {"minReplicas": 2}}));
+    assert_eq!(
+        bench.get("web-primary")["spec"],
+        json!({"scaleTargetRef": {"name": "app-primary"}, "suspend": false, "night": 2})
+    );
+    assert_eq!(bench.get("web")["spec"]["suspend"], true);
+}

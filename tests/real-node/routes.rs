@@ -1,0 +1,314 @@
+//! Real traffic through the chart's proxy pod, and so through a real NGINX.
+
+use std::{
+    net::SocketAddr,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use shoal_lab::{
+    Lab, api, eventually,
+    node::{NODE, images},
+    replica::{Metrics, http_get},
+};
+
+use crate::{
+    IMAGE, chart, say, startup,
+    traffic::{backend, http, https, passed_to},
+};
+
+pub const GATEWAYS: &str = "gateway.networking.k8s.io/v1";
+
+struct Proxy<'a> {
+    lab: &'a Lab,
+    http: SocketAddr,
+    tls: SocketAddr,
+    metrics: SocketAddr,
+}
+
+fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, "spec": spec})
+}
+
+fn service(name: &str) -> Value {
+    json!({"service": {"name": name, "port": {"name": "web"}}})
+}
+
+/// Each path is its type, its text and its Service.
+fn ingress(name: &str, hosts: &[&str], paths: &[(&str, &str, &str)]) -> Value {
+    let paths: Value =
+        paths.iter().map(|(kind, path, to)| json!({"pathType": kind, "path": path, "backend": service(to)})).collect();
+    let rules: Value = hosts.iter().map(|host| json!({"host": host, "http": {"paths": paths}})).collect();
+    object("networking.k8s.io/v1", "Ingress", name, json!({"ingressClassName": "shoal", "rules": rules}))
+}
+
+/// Each backend is a Service and its weight.
+pub fn route(name: &str, hosts: &[&str], backends: &[(&str, u32)]) -> Value {
+    let backends: Value =
+        backends.iter().map(|(name, weight)| json!({"name": name, "port": 80, "weight": weight})).collect();
+    object(
+        GATEWAYS,
+        "TLSRoute",
+        name,
+        json!({"parentRefs": [{"name": "gate"}], "hostnames": hosts, "rules": [{"backendRefs": backends}]}),
+    )
+}
+
+/// Minimal CRDs, a class, the Gateway `gate`, and the backends `a` and `b`.
+pub async fn prepare(lab: &Lab) -> Result<()> {
+    let kinds = ["GatewayClass", "Gateway", "TLSRoute", "ReferenceGrant"];
+    lab.api.apply_all(&kinds.map(|kind| api::open_crd(GATEWAYS, kind, kind != "GatewayClass"))).await?;
+    let class = json!({"apiVersion": GATEWAYS, "kind": "GatewayClass", "metadata": {"name": "shoal"}, "spec": {"controllerName": "shoal.dev/routes"}});
+    let listener = json!({"name": "tls", "port": 443, "protocol": "TLS", "tls": {"mode": "Passthrough"}});
+    lab.api
+        .apply_all(&[
+            class,
+            object(GATEWAYS, "Gateway", "gate", json!({"gatewayClassName": "shoal", "listeners": [listener]})),
+        ])
+        .await?;
+    backend(lab, "a").await?;
+    backend(lab, "b").await
+}
+
+pub async fn run(lab: &Lab) -> Result<()> {
+    images::add_nginx("localhost/proxy:1", IMAGE)?;
+    let values = "controllers.rollout=false,controllers.routes=true,replicas=2,env.SHOAL_LEASE_DURATION=4s,\
+                  routes.proxy.image=localhost/proxy:1,routes.proxy.replicas=1,routes.proxy.service.type=ClusterIP";
+    prepare(lab).await?;
+    chart::deploy(lab, "install", IMAGE, &[values])?;
+    let ip = chart::address_of(lab, "proxy").await?;
+    let proxy = Proxy { lab, http: (ip, 8000).into(), tls: (ip, 8443).into(), metrics: (ip, 8080).into() };
+    proxy.hosts_and_paths().await?;
+    proxy.certificates().await?;
+    proxy.passthrough().await?;
+    proxy.blue_and_green().await?;
+    startup::six_hundred_routes(lab).await?;
+    chart::uninstall(lab).await
+}
+
+impl Proxy<'_> {
+    async fn scrape(&self) -> Result<Metrics> {
+        http_get(format!("http://{}/metrics", self.metrics)).await.map(Metrics)
+    }
+
+    /// Waits until each request is answered by the one named.
+    async fn answers(&self, expected: &[(&str, &str, &str)]) -> Result<()> {
+        eventually("the routes to be served", async || {
+            for (host, path, who) in expected {
+                let answer = http(self.http, host, path)?;
+                ensure!(answer == *who, "{host}{path} is answered by {answer}, not {who}");
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn hosts_and_paths(&self) -> Result<()> {
+        let hostile = r#"/x"{return/200;}$host#\"#;
+        let paths = [
+            ("Prefix", "/a", "a"),
+            ("Exact", "/a", "b"),
+            ("Prefix", "/a/deep/", "b"),
+            ("Exact", "/slash/", "a"),
+            ("ImplementationSpecific", "/text", "b"),
+            ("ImplementationSpecific", "/x\n}\nserver {", "b"),
+            ("Prefix", hostile, "a"),
+            ("Prefix", "/gone", "missing"),
+        ];
+        let mut first = ingress("first", &["one.test", "*.wild.test"], &paths);
+        first["metadata"]["annotations"] = json!({"nginx.ingress.kubernetes.io/rewrite-target": "/"});
+        let first = self.lab.api.create(&first).await?;
+        self.answers(&[
+            ("one.test", "/a", "b"),
+            ("one.test", "/a/", "a"),
+            ("one.test", "/a/b", "a"),
+            ("one.test", "/ab", "404"),
+            ("one.test", "/a/deep", "b"),
+            ("one.test", "/slash/", "a"),
+            ("one.test", "/slash", "404"),
+            ("one.test", "/textual", "b"),
+            ("one.test", "/x%22%7Breturn/200;%7D$host%23%5C/y", "a"),
+            ("one.test", "/gone", "502"),
+            ("x.wild.test", "/a/b", "a"),
+            ("x.y.wild.test", "/a/b", "404"),
+            ("unknown.test", "/a", "404"),
+        ])
+        .await?;
+        let own = api::path(&first);
+        self.lab
+            .api
+            .until(&own, "its address", |one| one["status"]["loadBalancer"]["ingress"][0]["ip"].is_string())
+            .await?;
+        eventually("a warning of the annotation", async || {
+            let events = self
+                .lab
+                .api
+                .list("/api/v1/namespaces/default/events?fieldSelector=reason=UnsupportedAnnotation,type=Warning")
+                .await?;
+            // Ages are in whole seconds, and the next Ingress must be the younger.
+            let born: k8s_openapi::jiff::Timestamp = api::text(&first["metadata"]["creationTimestamp"]).parse()?;
+            ensure!(!events.is_empty() && k8s_openapi::jiff::Timestamp::now().as_second() > born.as_second());
+            Ok(())
+        })
+        .await?;
+
+        let mut second = ingress("second", &["one.test", "two.test"], &[("Prefix", "/other", "a")]);
+        second["spec"]["defaultBackend"] = service("b");
+        self.lab.api.create(&second).await?;
+        self.answers(&[
+            ("two.test", "/other", "a"),
+            ("two.test", "/", "b"),
+            ("one.test", "/other", "404"),
+            ("unknown.test", "/", "404"),
+        ])
+        .await?;
+        self.lab.api.delete(&own).await?;
+        let mut catch_all = ingress("rest", &[], &[]);
+        catch_all["spec"]["defaultBackend"] = service("a");
+        self.lab.api.create(&catch_all).await?;
+        self.answers(&[("one.test", "/other", "a"), ("one.test", "/", "b"), ("unknown.test", "/", "a")]).await?;
+        say("hosts, path types, conflicts and default backends are served");
+        Ok(())
+    }
+
+    async fn certificates(&self) -> Result<()> {
+        let pair = || rcgen::generate_simple_self_signed(["safe.test".to_owned(), "odd.test".to_owned()]);
+        let secret = |name: &str, chain: String, key: String| {
+            let metadata = json!({"name": name, "namespace": "default"});
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/tls", "stringData": {"tls.crt": chain, "tls.key": key}})
+        };
+        let mut secure = ingress("secure", &["safe.test", "odd.test"], &[("Prefix", "/", "a")]);
+        secure["spec"]["tls"] =
+            json!([{"hosts": ["safe.test"], "secretName": "safe"}, {"hosts": ["odd.test"], "secretName": "odd"}]);
+        self.lab
+            .api
+            .apply_all(&[secret("odd", pair()?.cert.pem(), pair()?.signing_key.serialize_pem()), secure])
+            .await?;
+        // The second round is a renewal.
+        for own in [pair()?, pair()?] {
+            self.lab.api.apply(&secret("safe", own.cert.pem(), own.signing_key.serialize_pem())).await?;
+            let seen = eventually("the certificate", async || https(self.tls, "safe.test", own.cert.der())).await?;
+            assert!(seen.contains("X-Forwarded-Proto: https") && !seen.contains("X-Forwarded-For: unix"), "{seen}");
+            assert!(
+                https(self.tls, "odd.test", own.cert.der())
+                    .is_err_and(|error| format!("{error}").contains("UnrecognisedName"))
+            );
+        }
+        self.answers(&[("odd.test", "/", "a")]).await?;
+        say("certificates are served and renewed, and one with the wrong key harms only its own host");
+        Ok(())
+    }
+
+    async fn passthrough(&self) -> Result<()> {
+        let routes = [
+            route("bad", &["x; }", "include", "nowhere.test"], &[("none; }", 1)]),
+            route("wide", &["*.test"], &[("a", 1), ("b", 0)]),
+            route("narrow", &["*.deep.test", "default"], &[("b", 1)]),
+            route("split", &["split.test"], &[("a", 1), ("b", 1), ("missing", 1)]),
+        ];
+        self.lab.api.apply_all(&routes).await?;
+        let mut seen = std::collections::BTreeSet::new();
+        eventually("each share of a split", async || {
+            ensure!(passed_to(self.tls, "default")? == "b");
+            seen.insert(passed_to(self.tls, "split.test")?);
+            ensure!(seen.len() == 3, "only {seen:?}");
+            Ok(())
+        })
+        .await?;
+        for (host, who) in [("x.y.test", "a"), ("x.y.deep.test", "b"), ("nowhere.test", ""), ("other.example", "")] {
+            assert_eq!(passed_to(self.tls, host)?, who, "{host}");
+        }
+        let accepted = |one: &Value| one["status"]["parents"][0]["conditions"][0]["status"] == "True";
+        self.lab.api.until(&api::path(&routes[1]), "its status", accepted).await?;
+        self.lab.api.delete(&api::collection(&routes[0])).await?;
+        eventually("the routes to go", async || {
+            ensure!(
+                passed_to(self.tls, "x.y.test")?.is_empty()
+                    && passed_to(self.tls, "default")?.is_empty()
+                    && passed_to(self.tls, "split.test")?.is_empty()
+            );
+            Ok(())
+        })
+        .await?;
+        say("TLS passes through by name and weight");
+        Ok(())
+    }
+
+    async fn blue_and_green(&self) -> Result<()> {
+        for colour in ["blue", "green"] {
+            let script = format!("mkdir /www && echo {colour} > /www/index.html && exec httpd -f -p 8080 -h /www");
+            let probe = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
+            let container = json!({"name": "web", "image": images::BASE, "command": ["/bin/sh", "-c", script], "readinessProbe": probe});
+            let mut pod = object(
+                "v1",
+                "Pod",
+                colour,
+                json!({"nodeName": NODE, "terminationGracePeriodSeconds": 0, "containers": [container]}),
+            );
+            pod["metadata"]["labels"] = json!({"app": "shop", "colour": colour});
+            self.lab.api.create(&pod).await?;
+        }
+        let spec = json!({"selector": {"colour": "blue"}, "ports": [{"name": "web", "port": 80, "targetPort": 8080}]});
+        let shop = api::path(&self.lab.api.create(&object("v1", "Service", "shop", spec)).await?);
+        self.lab.api.create(&ingress("shop", &["shop.test"], &[("Prefix", "/", "shop")])).await?;
+        self.lab
+            .api
+            .until("/api/v1/namespaces/default/pods/green", "green", |pod| {
+                api::condition(pod, "Ready")["status"] == "True"
+            })
+            .await?;
+        self.answers(&[("shop.test", "/", "blue")]).await?;
+
+        let counts = |metrics: &Metrics| {
+            [metrics.sum_where("shoal_passes_total", "whole"), metrics.sum("shoal_proxy_reloads_total")]
+        };
+        let before = self.at_rest().await?;
+        self.lab.api.merge(&shop, json!({"spec": {"selector": {"app": "shop"}}})).await?;
+        eventually("the Service's event", async || {
+            ensure!(
+                self.scrape().await?.sum("shoal_events_filtered_total") > before.sum("shoal_events_filtered_total")
+            );
+            Ok(())
+        })
+        .await?;
+        assert_eq!(counts(&self.at_rest().await?), counts(&before), "a selector alone causes no pass");
+
+        let (stop, address) = (&*Box::leak(Box::new(AtomicBool::new(false))), self.http);
+        let requests = move || {
+            std::iter::repeat_with(move || http(address, "shop.test", "/").unwrap_or_else(|error| error.to_string()))
+        };
+        let load = [(); 4].map(|()| {
+            std::thread::spawn(move || {
+                requests().take(50_000).take_while(|_| !stop.load(Ordering::Relaxed)).collect::<Vec<_>>()
+            })
+        });
+        self.lab.api.merge(&shop, json!({"spec": {"selector": {"colour": "green"}}})).await?;
+        self.answers(&[("shop.test", "/", "green")]).await?;
+        let after = self.at_rest().await?;
+        stop.store(true, Ordering::Relaxed);
+        let answers = load.map(|client| client.join().unwrap()).concat();
+        let [blue, green] = ["blue", "green"].map(|colour| answers.iter().filter(|answer| *answer == colour).count());
+        assert!(
+            blue > 0 && green > 0 && blue + green == answers.len(),
+            "{:?}",
+            answers.iter().collect::<std::collections::BTreeSet<_>>()
+        );
+        assert_eq!(counts(&after), counts(&before).map(|count| count + 1.0));
+        say(format_args!("blue to green took one pass and one reload, and failed none of {} requests", answers.len()));
+        Ok(())
+    }
+
+    /// A scrape after more than a minimum interval with no pass.
+    async fn at_rest(&self) -> Result<Metrics> {
+        let mut last = (-1.0, std::time::Instant::now());
+        eventually("the passes to stop", async || {
+            let metrics = self.scrape().await?;
+            let passes = metrics.sum("shoal_passes_total");
+            last = if passes == last.0 { last } else { (passes, std::time::Instant::now()) };
+            ensure!(last.1.elapsed().as_millis() > 1500);
+            Ok(metrics)
+        })
+        .await
+    }
+}
