@@ -24,7 +24,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No shoal replica is in a ring, or none is scraped."}
-  - name: of five rollouts only the stuck one stalls, even through a change of coordinator
+  - name: of six rollouts only the stuck one stalls, even through a change of coordinator
     interval: 1m
     input_series:
       - {series: 'shoal_rollout_nodes{rollout="stuck", status="complete", pod="shoal-0"}', values: 7+0x30 stale}
@@ -39,6 +39,14 @@ tests:
       - {series: 'shoal_rollout_nodes{rollout="done", status="waiting"}', values: 0+0x90}
       - {series: 'shoal_rollout_nodes{rollout="new", status="complete"}', values: _x60 0+0x30}
       - {series: 'shoal_rollout_nodes{rollout="new", status="waiting"}', values: _x60 9+0x30}
+      - {series: 'shoal_rollout_nodes{rollout="later", status="complete"}', values: 0+0x90}
+      - {series: 'shoal_rollout_nodes{rollout="later", status="waiting"}', values: 9+0x90}
+      - {series: 'shoal_rollout_nodes_queued{rollout="later"}', values: 9+0x90}
+      - {series: 'shoal_rollout_nodes_queued{rollout="stuck"}', values: 0+0x90}
+      - {series: 'shoal_rollout_nodes_queued{rollout="slow"}', values: 0+0x90}
+      - {series: 'shoal_rollout_nodes_queued{rollout="paused"}', values: 0+0x90}
+      - {series: 'shoal_rollout_nodes_queued{rollout="done"}', values: 0+0x90}
+      - {series: 'shoal_rollout_nodes_queued{rollout="new"}', values: 0+0x90}
     alert_rule_test:
       - {eval_time: 50m, alertname: ShoalRolloutStalled}
       - eval_time: 70m

@@ -92,7 +92,11 @@ pub async fn play(run: &mut Run, duration: Duration) -> Result<()> {
         let step = random(&mut run.rng, lease, short, mixed);
         run.step(&step).await?;
         mixed = step.overlap;
-        memory.push(run.replicas[0].process.usage()?.rss_mib);
+        let now = run.replicas[0].process.usage()?.rss_mib;
+        memory.push(now);
+        if memory.len() % 10 == 0 {
+            run.say(format_args!("the spared replica has {now:.1} MiB"));
+        }
     }
     let faults = memory.len();
     let medians = memory.chunks_mut(faults.div_ceil(3).max(1)).map(|third| {

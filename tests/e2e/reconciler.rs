@@ -48,9 +48,12 @@ async fn reconcile(source: Arc<ConfigMap>, context: Arc<Context>) -> kube::Resul
     assert_ne!(name, "panics", "as asked");
     let mut child = Secret { string_data: source.data.clone(), ..Secret::default() };
     child.metadata.owner_references = Some(source.controller_owner_ref(&()).into_iter().collect());
-    let (secrets, target) =
-        (Api::<Secret>::namespaced(context.client.clone(), NAMESPACE), if name == "fails" { "No Name" } else { &name });
-    let written = secrets.patch(&target.replace(' ', "_"), &PatchParams::apply("test"), &Patch::Apply(child)).await;
+    let (secrets, target) = (
+        Api::<Secret>::namespaced(context.client.clone(), NAMESPACE),
+        if name == "fails" { "no_such_name" } else { &name },
+    );
+    child.metadata.name = Some(target.into());
+    let written = secrets.patch(target, &PatchParams::apply("test"), &Patch::Apply(child)).await;
     context.seen.lock().unwrap().running.remove(&name);
     written.map(|_| {
         if name == "repeats" && runs < 20 { Action::requeue(Duration::from_millis(10)) } else { Action::await_change() }
@@ -119,6 +122,10 @@ async fn a_kube_reconciler_keeps_its_habits_and_is_fenced() -> Result<()> {
     let before = seen.lock().unwrap().runs["c1"].len();
     api.create(&object("ServiceAccount", "c1")).await?;
     until("a watched object to wake it", &|seen| seen.runs["c1"].len() > before).await?;
+
+    let twice = members[0].shards.controller(Api::<ConfigMap>::all(api.client.clone()), watcher::Config::default());
+    let twice = twice.run(reconcile, error_policy, |_| unreachable!("it must not start")).await;
+    assert!(twice.unwrap_err().to_string().contains("test-configmaps is running already"));
 
     members.remove(0).leave().await?;
     mirrored("b", "Yg==").await?;

@@ -60,6 +60,7 @@ pub fn http(address: SocketAddr, host: &str, path: &str) -> Result<String> {
 fn client(host: &str, trusted: Option<&CertificateDer<'static>>) -> Result<ClientConnection> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(trusted.cloned());
+    #[allow(deprecated, reason = "its successor only spells out the provider, and the build has just one")]
     let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     Ok(ClientConnection::new(Arc::new(config), host.to_owned().try_into()?)?)
 }

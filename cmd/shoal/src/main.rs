@@ -14,6 +14,10 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
+/// It returns freed memory. The C library's keeps the most that each of its arenas ever held.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Kubernetes controllers that scale out.
 #[derive(Parser)]
 #[command(name = "shoal", version)]

@@ -16,8 +16,10 @@ groups:
           summary: No shoal replica is in a ring, or none is scraped.
       - alert: ShoalRolloutStalled
         expr: |
-          sum by (rollout) (shoal_rollout_nodes{status!~"complete|paused|disabled"}) > 0
-          and sum by (rollout) (shoal_rollout_nodes{status!~"complete|paused|disabled"} offset 1h) > 0
+          sum by (rollout) (shoal_rollout_nodes{status!~"complete|paused|disabled"})
+            > sum by (rollout) (shoal_rollout_nodes_queued)
+          and sum by (rollout) (shoal_rollout_nodes{status!~"complete|paused|disabled"} offset 1h)
+            > sum by (rollout) (shoal_rollout_nodes_queued offset 1h)
           and changes(max by (rollout) (shoal_rollout_nodes{status="complete"})[1h:1m]) == 0
         labels: {severity: warning}
         annotations:

@@ -45,11 +45,14 @@ pub(crate) async fn perform(settings: Arc<Settings>, job: Job) -> Done {
                 .with_context(|| format!("cannot remove {} of {}", one.interface, one.name)),
         };
         if let Err(error) = result {
-            done.failure = Some((change.clone(), format!("{error:#}")));
+            let why = format!("{error:#}");
+            // A plugin deletes by name, and an interface that was there before is not ours.
+            tried.pop_if(|_| matches!(change, Change::Add(_)) && why.contains("exists"));
+            done.failure = Some((change.clone(), why));
             break;
         }
     }
-    // The failed one too: a plugin may leave part of its work, and so may a crash before the record.
+    // The failed one too: a plugin may leave part of its work.
     for (request, config) in tried.into_iter().rev().filter(|_| matches!(done.failure, Some((Change::Add(_), _)))) {
         if in_time(delegate.call(Command::Del, &request.interface, config, None)).await.is_ok() {
             done.added.retain(|one| one.interface != request.interface);

@@ -62,7 +62,7 @@ struct Definition {
 struct Notes {
     /// The truth, until the annotation shows it.
     unrecorded: Option<Vec<Attachment>>,
-    /// The configuration of each attached network, which a removal needs even if the definition is gone.
+    /// The configuration of each attached network, which its removal needs even if the definition has changed or gone.
     configs: BTreeMap<String, Value>,
     /// The request that failed, how often, and when it may be tried again.
     failed: Option<(Option<String>, usize, Timestamp)>,
@@ -125,9 +125,9 @@ fn visit(
         actual.extend(done.added.iter().cloned());
         report(pod, done, notes, view.now(), steps);
     }
-    let configs = actual
-        .iter()
-        .filter_map(|one| Some((one.name.clone(), config_of(&one.name).or(notes.configs.get(&one.name).cloned())?)));
+    let configs = actual.iter().filter_map(|one| {
+        Some((one.name.clone(), notes.configs.get(&one.name).cloned().or_else(|| config_of(&one.name))?))
+    });
     notes.configs = configs.collect();
     if actual != recorded {
         steps.push(pod.patch(json!({"metadata": {"annotations": {STATUS: json!(actual).to_string()}}})));
@@ -143,21 +143,23 @@ fn visit(
     if let Some((.., at)) = notes.failed.as_ref().filter(|(.., at)| *at > view.now()) {
         steps.again_in(at.duration_since(view.now()).unsigned_abs());
     } else if !changes.is_empty() {
-        let with_config = changes.into_iter().map(|change| {
+        let mut job = Job { pod: pod.id().clone(), uid: pod.uid().into(), changes: Vec::new() };
+        for change in changes {
             let (network, config) = match &change {
                 Change::Add(request) => (request.network(), config_of(&request.network())),
                 Change::Remove(one) => (one.name.clone(), notes.configs.get(&one.name).cloned()),
             };
-            let missing = (
-                failure_reason(&change),
-                format!("there is no NetworkAttachmentDefinition {network} with JSON in spec.config"),
-            );
-            config.map(|config| (change, config)).ok_or(missing)
-        });
-        steps.perform(
-            effect,
-            Job { pod: pod.id().clone(), uid: pod.uid().into(), changes: with_config.collect::<Result<_, _>>()? },
-        );
+            let missing = format!("there is no NetworkAttachmentDefinition {network} with JSON in spec.config");
+            match (config, &change) {
+                (Some(config), _) => job.changes.push((change, config)),
+                // Later additions may build on it.
+                (None, Change::Add(_)) => return Err((failure_reason(&change), missing)),
+                (None, Change::Remove(_)) => _ = steps.tell_once(Event::warning(pod, failure_reason(&change), missing)),
+            }
+        }
+        if !job.changes.is_empty() {
+            steps.perform(effect, job);
+        }
     }
     Ok(())
 }
@@ -255,6 +257,15 @@ mod tests {
         assert_eq!(jobs.lock()[1].changes[0].1, json!({"type": "bridge", "name": "a"}));
         assert_eq!(outcome.writes().last().unwrap().body()["metadata"]["annotations"][STATUS], "[]");
         assert_eq!(reasons(&sim), ["AddedInterface", "RemovedInterface"]);
+    }
+
+    #[test]
+    fn a_removal_that_has_no_configuration_holds_nothing_else_up() {
+        let (mut sim, jobs) = sim();
+        let mut stale = pod("p", "here", "a");
+        stale["metadata"]["annotations"][STATUS] = json!(r#"[{"name": "ns/gone", "interface": "net1"}]"#);
+        sim.update(stale);
+        assert_eq!((jobs.lock().len(), reasons(&sim)[0].as_str()), (1, "FailedRemovingInterface"));
     }
 
     #[test]

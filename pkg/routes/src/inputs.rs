@@ -1,6 +1,10 @@
 //! What is watched, how little of it is kept, and which changes call for a pass.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+};
 
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -119,7 +123,13 @@ impl From<EndpointSlice> for Slice {
             .into_iter()
             .flatten()
             .filter(|one| one.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false));
-        Self { ports: ports.collect(), ready: ready.filter_map(|one| one.addresses.first()?.parse().ok()).collect() }
+        let addresses = ready
+            .filter(|_| slice.address_type != "FQDN")
+            .filter_map(|one| one.addresses.first()?.parse::<IpAddr>().ok());
+        // NGINX takes the broadcast address for a name that it must resolve, and fails the whole configuration.
+        let addresses =
+            addresses.map(|ip| ip.to_canonical()).filter(|ip| *ip != Ipv4Addr::BROADCAST && !ip.is_unspecified());
+        Self { ports: ports.collect(), ready: addresses.collect() }
     }
 }
 

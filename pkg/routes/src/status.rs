@@ -40,15 +40,17 @@ fn write(scene: Scene<'_>, resolution: &Resolution<'_>, plan: &mut Plan) {
             .map(|address| (address, address.parse::<IpAddr>().is_ok()))
     };
 
+    let balancers: Vec<_> =
+        addresses().map(|(address, is_ip)| json!({if is_ip { "ip" } else { "hostname" }: address})).collect();
     for ingress in view.owned(&inputs.ingresses) {
-        let Some((served, problems)) = resolution.ingresses.get(ingress.id()) else { continue };
-        let steps = plan.subject(&subject("Ingress", &ingress));
-        problems.iter().for_each(|(reason, message)| _ = steps.tell_once(Event::warning(ingress, reason, message)));
-        let wanted: Vec<_> = addresses()
-            .filter(|_| *served)
-            .map(|(address, is_ip)| json!({if is_ip { "ip" } else { "hostname" }: address}))
-            .collect();
-        if settings.publish_service.is_some() && list(&ingress.status["loadBalancer"]["ingress"]) != wanted {
+        let (verdict, steps) = (resolution.ingresses.get(ingress.id()), plan.subject(&subject("Ingress", &ingress)));
+        for (reason, message) in verdict.iter().flat_map(|(_, problems)| problems) {
+            steps.tell_once(Event::warning(ingress, reason, message));
+        }
+        let shown = list(&ingress.status["loadBalancer"]["ingress"]);
+        let wanted = if verdict.is_some_and(|(served, _)| *served) { &balancers[..] } else { &[] };
+        // One that has left our class must stop pointing at our proxies.
+        if published.is_some() && shown != wanted && (verdict.is_some() || shown == balancers) {
             steps.push(ingress.set("status", json!({"loadBalancer": {"ingress": wanted}})));
         }
     }
@@ -66,6 +68,10 @@ fn write(scene: Scene<'_>, resolution: &Resolution<'_>, plan: &mut Plan) {
         update("Gateway", gateway, status, plan);
     }
     for route in view.owned(&inputs.routes) {
+        for host in resolution.lost.get(route.id()).into_iter().flatten() {
+            let message = format!("{} belongs to an older TLSRoute or Ingress", host.as_str());
+            plan.subject(&subject("TLSRoute", &route)).tell_once(Event::warning(route, "HostConflict", message));
+        }
         update(
             "TLSRoute",
             route,

@@ -133,6 +133,8 @@ fn other_controllers_entries_stay_and_times_change_only_on_a_flip() {
     sim.update(object("TLSRoute", "edge/a", route));
     let first = status(&sim, "TLSRoute", "edge/a");
     assert!(sim.advance(std::time::Duration::from_secs(3600)).writes().is_empty());
+    sim.update(object("TLSRoute", "edge/younger", route));
+    assert_eq!(sim.list(&resource("Event"))[0]["involvedObject"]["name"], "younger");
     sim.update(object("TLSRoute", "edge/a", "spec: {hostnames: [b.test]}"));
     let conditions = [first, status(&sim, "TLSRoute", "edge/a")].map(|mut one| one["parents"][1]["conditions"].take());
     let moved = [0, 1].map(|at| conditions[0][at]["lastTransitionTime"] != conditions[1][at]["lastTransitionTime"]);
@@ -191,4 +193,6 @@ fn the_oldest_ingress_owns_a_host_and_each_problem_is_told_once() {
     sim.delete(&resource("Ingress"), &id("shop/z-first"));
     sim.settle();
     assert_eq!(address(&sim, "shop/loser"), "192.0.2.1");
+    sim.update(object("Ingress", "shop/loser", "spec: {ingressClassName: other}"));
+    assert_eq!(address(&sim, "shop/loser"), Value::Null);
 }

@@ -15,6 +15,7 @@ use shoal_runtime::{
 
 async fn reconcile(source: Arc<ConfigMap>, client: Arc<Client>) -> kube::Result<Action> {
     let mut mirror = Secret { string_data: source.data.clone(), ..Secret::default() };
+    mirror.metadata.name = source.metadata.name.clone();
     mirror.metadata.owner_references = Some(source.controller_owner_ref(&()).into_iter().collect());
     let secrets = Api::<Secret>::default_namespaced(Client::clone(&client));
     secrets.patch(&source.name_any(), &PatchParams::apply("mirror"), &Patch::Apply(mirror)).await?;

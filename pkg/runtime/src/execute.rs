@@ -59,8 +59,9 @@ impl Executor<'_> {
                 }
                 Step::Write(write) => self.step(write, &mut written, &mut report).await,
                 Step::Tell { event, once } => {
+                    let failures = report.tolerated.len();
                     let sent = self.step(event.write(&self.replica.world.name, wall), &mut written, &mut report).await;
-                    sent.map(|()| report.told.extend(once.then_some(event)))
+                    sent.map(|()| report.told.extend((once && report.tolerated.len() == failures).then_some(event)))
                 }
             };
             if let Err(failure) = result {

@@ -1,8 +1,12 @@
 //! One replica: joins rings, and runs a task for each shard that it wins.
 
-use std::sync::{Arc, Weak};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -33,6 +37,8 @@ pub struct Shards {
     metrics: Metrics,
     clock: Arc<ServerClock>,
     leave: CancellationToken,
+    /// The rings that this replica is in. A name is free again once its last `Arc` is gone.
+    joined: Arc<Mutex<BTreeMap<String, Weak<()>>>>,
 }
 
 impl Shards {
@@ -44,7 +50,16 @@ impl Shards {
         config.check()?;
         let client = transport::client(kube.clone())?;
         let (metrics, leave) = (Metrics::new(), CancellationToken::new());
-        Ok(Self { client, config, kube, operator: operator.into(), metrics, clock: Arc::default(), leave })
+        Ok(Self {
+            client,
+            config,
+            kube,
+            operator: operator.into(),
+            metrics,
+            clock: Arc::default(),
+            leave,
+            joined: Arc::default(),
+        })
     }
 
     /// The namespace of the Leases.
@@ -115,6 +130,7 @@ impl Shards {
             return Err(Error::Setting("a world with a node-local input must be run with run_local".into()));
         }
         let ring = self.ring_name(&world.name)?;
+        let _membership = self.join(&ring)?;
         let metrics = self.metrics.ring(&world.name);
         let mut grants = driver::spawn(Setup {
             kube: self.kube.clone(),
@@ -172,6 +188,18 @@ impl Shards {
             }
         }
         Ok(())
+    }
+
+    /// Two controllers in one ring would each get half of its shards, and miss the other half's objects.
+    fn join(&self, ring: &str) -> Result<Arc<()>, Error> {
+        let (mut joined, membership) = (self.joined.lock(), Arc::new(()));
+        if joined.get(ring).is_some_and(|other| other.strong_count() > 0) {
+            return Err(Error::Setting(format!(
+                "a controller of ring {ring} is running already; give this one another name"
+            )));
+        }
+        joined.insert(ring.into(), Arc::downgrade(&membership));
+        Ok(membership)
     }
 
     fn start(&self, world: &World, ring: &str, count: ShardCount, metrics: &Arc<RingMetrics>) -> Running {

@@ -54,6 +54,7 @@ struct Status {
     phase: Phase,
     last_applied_spec: String,
     last_promoted_spec: String,
+    tracked_configs: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -138,9 +139,19 @@ impl Canary {
         self.status.phase == Phase::Promoting
     }
 
+    /// The digests of the workload's ConfigMaps and Secrets, in the phases in which the primary has them too.
+    pub(crate) fn promoted_configs(&self) -> Option<String> {
+        let promoted = matches!(self.status.phase, Phase::Promoting | Phase::Finalising | Phase::Succeeded);
+        self.status
+            .tracked_configs
+            .as_ref()
+            .filter(|configs| promoted && !configs.is_empty())
+            .map(|configs| json!(configs).to_string())
+    }
+
     /// The revision that the primary runs. Flagger records it only once the promotion is over.
     pub(crate) fn promoted(&self) -> &str {
-        let Status { phase, last_applied_spec, last_promoted_spec } = &self.status;
+        let Status { phase, last_applied_spec, last_promoted_spec, .. } = &self.status;
         if matches!(phase, Phase::Promoting | Phase::Finalising) { last_applied_spec } else { last_promoted_spec }
     }
 }

@@ -14,6 +14,8 @@ use crate::{
 /// On a primary: the revision at whose promotion it was last updated. A coalesced pass can miss
 /// the `Promoting` phase, but not that this differs.
 const PROMOTED: &str = "shoal.dev/promoted-spec";
+/// The same for a revision that changed only ConfigMaps and Secrets.
+const PROMOTED_CONFIGS: &str = "shoal.dev/promoted-configs";
 /// Keeps a Canary with `revertOnDeletion` until its scaler is resumed.
 const FINALIZER: &str = "shoal.dev/scaler";
 
@@ -115,6 +117,11 @@ fn reconcile(
     let source =
         source.ok_or_else(|| ("ScalerNotFound", format!("there is no {wanted} {name} with a scaleTargetRef")))?;
 
+    // A revision under trial needs its scaler, whatever is wrong with the primary.
+    let switch = |wanted, patch: Option<Value>| {
+        patch.filter(|_| canary.switch() == Some(wanted)).map(|patch| source.patch(patch))
+    };
+    steps.extend(switch(Switch::Resume, kind.reconciler.resume(&source.scaler)));
     let primary_name = [name, PRIMARY].concat();
     let copy = primary_of(kind, &canary, &source.scaler);
     let writes = match get(&primary_name) {
@@ -131,11 +138,7 @@ fn reconcile(
     }
     // In this order, so that the user's scaler is paused only once there is a primary.
     steps.extend(writes);
-    let patch = canary.switch().and_then(|switch| match switch {
-        Switch::Pause => kind.reconciler.pause(&source.scaler),
-        Switch::Resume => kind.reconciler.resume(&source.scaler),
-    });
-    steps.extend(patch.map(|patch| source.patch(patch)));
+    steps.extend(switch(Switch::Pause, kind.reconciler.pause(&source.scaler)));
     Ok(())
 }
 
@@ -147,8 +150,14 @@ fn primary_of(kind: &Kind, canary: &Canary, source: &Scaler) -> Scaler {
     [&mut copy.labels, &mut copy.annotations].into_iter().for_each(|all| all.retain(|key, _| !is_own(key)));
     copy.spec["scaleTargetRef"]["name"] = json!([canary.target(), PRIMARY].concat());
     kind.reconciler.make_primary(canary, &mut copy);
-    copy.annotations.insert(PROMOTED.into(), canary.promoted().into());
+    copy.annotations.extend(promotion(canary));
     copy
+}
+
+/// The annotations that record the last promotion.
+fn promotion(canary: &Canary) -> BTreeMap<String, String> {
+    let configs = canary.promoted_configs().map(|configs| (PROMOTED_CONFIGS.into(), configs));
+    [(PROMOTED.into(), canary.promoted().into())].into_iter().chain(configs).collect()
 }
 
 fn create(kind: &Kind, canary: Item<'_, Canary>, name: &str, Scaler { labels, annotations, spec }: Scaler) -> Write {
@@ -163,22 +172,18 @@ fn create(kind: &Kind, canary: Item<'_, Canary>, name: &str, Scaler { labels, an
 
 /// An edit of the user's scaler reaches the primary only with a promotion.
 fn update(canary: &Canary, primary: Item<'_, Owned>, copy: Scaler) -> Vec<Write> {
-    let now = &primary.scaler;
-    match now.annotations.get(PROMOTED) {
+    let (now, promotion) = (&primary.scaler, promotion(canary));
+    let has =
+        |all: &BTreeMap<_, _>, wanted: &BTreeMap<_, _>| wanted.iter().all(|(key, value)| all.get(key) == Some(value));
+    if !canary.is_promoting() && !now.annotations.contains_key(PROMOTED) {
         // Flagger made it, and it is as current as Flagger kept it.
-        None if !canary.is_promoting() => {
-            vec![primary.patch(json!({"metadata": {"annotations": {PROMOTED: canary.promoted()}}}))]
-        }
-        Some(promoted) if promoted == canary.promoted() && !canary.is_promoting() => Vec::new(),
-        Some(_) | None => {
-            let has = |all: &BTreeMap<_, _>, wanted: &BTreeMap<_, _>| {
-                wanted.iter().all(|(key, value)| all.get(key) == Some(value))
-            };
-            let same = has(&now.labels, &copy.labels) && has(&now.annotations, &copy.annotations);
-            // The record of the promotion goes last.
-            let metadata = (!same)
-                .then(|| primary.patch(json!({"metadata": {"labels": copy.labels, "annotations": copy.annotations}})));
-            (now.spec != copy.spec).then(|| primary.set("spec", &copy.spec)).into_iter().chain(metadata).collect()
-        }
+        return vec![primary.patch(json!({"metadata": {"annotations": promotion}}))];
+    } else if !canary.is_promoting() && has(&now.annotations, &promotion) {
+        return Vec::new();
     }
+    let same = has(&now.labels, &copy.labels) && has(&now.annotations, &copy.annotations);
+    // The record of the promotion goes last.
+    let metadata =
+        (!same).then(|| primary.patch(json!({"metadata": {"labels": copy.labels, "annotations": copy.annotations}})));
+    (now.spec != copy.spec).then(|| primary.set("spec", &copy.spec)).into_iter().chain(metadata).collect()
 }

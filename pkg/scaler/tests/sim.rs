@@ -143,6 +143,9 @@ fn an_edit_reaches_the_primary_with_the_next_promotion_even_an_unseen_one() {
     assert_eq!(most(&bench), 4);
     bench.phase("Succeeded", "d", "d");
     assert_eq!(most(&bench), 5);
+    bench.edit("web", json!({"spec": {"maxReplicas": 6}}));
+    bench.edit("c", json!({"status": {"trackedConfigs": {"configmap/app": "e"}}}));
+    assert_eq!(most(&bench), 6);
     bench.sim.patch(&bench.scalers, &id("web"), &json!({"status": {"currentReplicas": 2}}));
     assert_eq!(bench.sim.settle().passes(), 0);
 }
@@ -169,8 +172,8 @@ fn only_revert_on_deletion_resumes_the_users_scaler() {
 #[test]
 fn what_is_in_the_way_is_told_once_and_left_alone() {
     let mut bench = Bench::new(KEDA);
-    bench.phase("Progressing", "b", "a");
     bench.edit("web-primary", json!({"metadata": {"ownerReferences": null}}));
+    bench.phase("Progressing", "b", "a");
     bench.phase("Succeeded", "b", "b");
     assert_eq!((bench.is_paused(), bench.warnings()), (false, vec![json!("PrimaryNotOwned")]));
     assert_eq!(bench.edit("c", json!({"spec": {"autoscalerRef": {"name": "gone"}}})), 1);

@@ -74,10 +74,21 @@ fn depth(value: &Value) -> usize {
     }
 }
 
+fn is_limit(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error::*;
+    match error {
+        Budget { .. } | AliasReplayLimitExceeded { .. } | AliasReplayStackDepthExceeded { .. } => true,
+        // These wrap another error, and keep only its text.
+        AliasError { .. } | ExternalMessage { .. } => {
+            ["budget breached", "limit exceeded"].iter().any(|words| error.to_string().contains(words))
+        }
+        _ => false,
+    }
+}
+
 fn describe(error: &serde_saphyr::Error) -> String {
-    let message = error.to_string();
     let place = error.location().map(|at| format!(", at line {}", at.line())).unwrap_or_default();
-    match ["budget", "limit"].iter().any(|word| message.contains(word)) {
+    match is_limit(error) {
         true => format!(
             "it is nested more than {MOST_DEPTH} deep, or has too many values once its aliases are expanded{place}"
         ),
@@ -234,6 +245,7 @@ mod tests {
         assert!(
             read_bytes(GOOD.replace("percent: 10", "percent: 10\n    percent: 100")).unwrap_err().contains("line 12")
         );
+        assert!(read_bytes("budget: 1\nbudget: 2").unwrap_err().contains("duplicate"));
         assert!(read_bytes("").unwrap_err().contains("no NodeWright"));
     }
 

@@ -10,9 +10,12 @@ pub mod status;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use k8s_openapi::api::{apps::v1::StatefulSet, coordination::v1::Lease};
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, ObjectList},
+};
 use shoal_rollout::{RuntimeTaint, Settings};
 
 use crate::connect::Connection;
@@ -37,12 +40,24 @@ impl Installation {
         if let Some(namespace) = &self.namespace {
             return Ok((client, namespace.clone()));
         }
-        // Someone who may not look everywhere gets the default.
         let rings = Api::<Lease>::all(client.clone()).list(&ListParams::default().labels("shoal.dev/role=ring")).await;
-        let own = rings.into_iter().flatten().filter(|ring| ring.name_any().starts_with("shoal-"));
-        let mut namespaces: BTreeSet<_> = own.filter_map(|ring| ring.namespace()).collect();
-        let only = namespaces.pop_first().filter(|_| namespaces.is_empty());
-        Ok((client, only.unwrap_or_else(|| Settings::default().namespace)))
+        let own =
+            unless_forbidden(rings, "shoal's Leases")?.into_iter().filter(|ring| ring.name_any().starts_with("shoal-"));
+        let mut namespaces = Vec::from_iter(own.filter_map(|ring| ring.namespace()).collect::<BTreeSet<_>>());
+        ensure!(namespaces.len() < 2, "shoal has run in {}; choose one with --namespace", namespaces.join(" and "));
+        Ok((client, namespaces.pop().unwrap_or_else(|| Settings::default().namespace)))
+    }
+}
+
+/// Someone who may not look gets the defaults, and is told so.
+fn unless_forbidden<K: Clone>(listed: kube::Result<ObjectList<K>>, what: &str) -> Result<Vec<K>> {
+    match listed {
+        Ok(list) => Ok(list.items),
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            eprintln!("warning: you may not list {what}, so defaults are assumed; see --help");
+            Ok(Vec::new())
+        }
+        Err(error) => Err(anyhow!("cannot list {what}: {}", shoal_runtime::describe(&error))),
     }
 }
 
@@ -62,7 +77,7 @@ impl Assumed {
     async fn settings(self, client: &Client, namespace: &str) -> Result<Settings> {
         let params = ListParams::default().labels("app.kubernetes.io/name=shoal");
         let sets = Api::<StatefulSet>::namespaced(client.clone(), namespace).list(&params).await;
-        let pods = sets.into_iter().flatten().filter_map(|set| set.spec?.template.spec);
+        let pods = unless_forbidden(sets, "shoal's StatefulSet")?.into_iter().filter_map(|set| set.spec?.template.spec);
         let env: Vec<_> = pods.flat_map(|pod| pod.containers).flat_map(|one| one.env).flatten().collect();
         let variable = |name: &str| env.iter().find(|one| one.name == name)?.value.as_deref();
 

@@ -3,7 +3,7 @@
 use std::{
     io::{IsTerminal, Write},
     process::ExitCode,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -60,7 +60,7 @@ pub async fn status(args: Status) -> Result<()> {
 /// A long wait outlasts an API server that restarts.
 fn bear<T>(result: Result<T, Error>) -> Result<Option<T>> {
     match result {
-        Err(error @ Error::Api { .. }) => {
+        Err(error) if error.is_passing() => {
             eprintln!("warning: {error}");
             Ok(None)
         }
@@ -128,22 +128,25 @@ pub struct Wait {
 }
 
 pub async fn wait(args: Wait) -> Result<ExitCode> {
-    let (start, (client, namespace)) = (Instant::now(), args.installation.connect().await?);
-    let read = async || inspect::progress(&client, &namespace, Some(&args.name)).await;
-    let mut last = read().await?;
-    let (code, why) = loop {
-        let left = args.timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
-        if last.iter().any(|one| one.finished) {
-            break (0, None);
-        } else if let Some(why) = last.iter().find_map(|one| one.stopped.clone()) {
-            break (STOPPED, Some(why));
-        } else if left == Some(Duration::ZERO) {
-            break (TIMED_OUT, Some(format!("it is not complete after {:?}", args.timeout.unwrap_or_default())));
+    let mut last = Vec::new();
+    let ended = async {
+        let (client, namespace) = args.installation.connect().await?;
+        let read = async || inspect::progress(&client, &namespace, Some(&args.name)).await;
+        last = read().await?;
+        while !last.iter().any(|one| one.finished || one.stopped.is_some()) {
+            tokio::time::sleep(POLL).await;
+            bear(read().await)?.into_iter().for_each(|now| last = now);
         }
-        tokio::time::sleep(left.unwrap_or(POLL).min(POLL)).await;
-        last = bear(read().await)?.unwrap_or(last);
+        anyhow::Ok(())
     };
-    args.output.print(&last, |last, text| describe_all(last, text))?;
-    why.iter().for_each(|why| eprintln!("error: {why}"));
-    Ok(code.into())
+    // As with kubectl, a timeout of 0 looks once.
+    let limit = args.timeout.map_or(Duration::MAX, |limit| if limit.is_zero() { POLL } else { limit });
+    let failure = match tokio::time::timeout(limit, ended).await {
+        Ok(ended) => ended.map(|()| last.iter().find_map(|one| Some((STOPPED, one.stopped.clone()?))))?,
+        Err(_) => Some((TIMED_OUT, format!("it is not complete after {limit:?}"))),
+    };
+    // The exit code matters more than a reader that has gone.
+    let _ = args.output.print(&last, |last, text| last.iter().for_each(|one| describe(one, text)));
+    failure.iter().for_each(|(_, why)| eprintln!("error: {why}"));
+    Ok(failure.map_or(0, |(code, _)| code).into())
 }

@@ -11,6 +11,7 @@ use crate::{
         state::{Stage, State, Status, entry_key},
     },
     model::Rollout,
+    node::wait::Wait,
 };
 
 pub(super) fn all(settings: &Settings, rollout: &Rollout<'_>, findings: &Findings<'_>, status: Status) -> Vec<Gauge> {
@@ -51,7 +52,16 @@ fn own(rollout: &Rollout<'_>, findings: &Findings<'_>) -> Vec<Gauge> {
     });
     let halted = findings.ledger.halted().next().is_some();
     let halted = Gauge::new("shoal_rollout_halted", "1 if failed batches have halted a rollout", halted.into());
-    nodes.chain([halted]).map(|gauge| gauge.label("rollout", rollout.name)).collect()
+    let queued = findings.totals.map(|totals| {
+        let behind =
+            totals.reasons.iter().filter(|(reason, _)| reason.starts_with(&Wait::Earlier(String::new()).group()));
+        Gauge::new(
+            "shoal_rollout_nodes_queued",
+            "Nodes that wait for an earlier rollout",
+            behind.map(|(_, tally)| i64::from(tally.count)).sum(),
+        )
+    });
+    nodes.chain(queued).chain([halted]).map(|gauge| gauge.label("rollout", rollout.name)).collect()
 }
 
 fn packages(rollout: &Rollout<'_>, totals: &Totals<'_>, gauges: &mut Vec<Gauge>) {

@@ -42,6 +42,13 @@ pub enum Error {
     Refused(String),
 }
 
+impl Error {
+    /// Whether the same request may well succeed later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Api { error, .. } if !matches!(&**error, kube::Error::Api(status) if (400..429).contains(&status.code)))
+    }
+}
+
 fn failed(action: impl Into<String>) -> impl FnOnce(kube::Error) -> Error {
     |error| Error::Api { action: action.into(), error: error.into() }
 }

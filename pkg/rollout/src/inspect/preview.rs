@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::{
+    batch::v1::Job,
     core::v1::{Node, Pod},
     policy::v1::PodDisruptionBudget,
 };
@@ -24,6 +25,7 @@ use super::{
 use crate::{
     Settings,
     api::{self, kind::Kind, report, spec::Spec},
+    objects::SUPERSEDED,
 };
 
 /// What one rollout would do from now on, if every stage succeeded.
@@ -81,6 +83,11 @@ pub struct Route {
 /// Nothing is written. `settings` should be those that the replicas run with.
 pub async fn preview(client: &Client, settings: &Settings, manifests: &[Manifest]) -> Result<Vec<Preview>, Error> {
     let mut objects = snapshot::shared(client, &settings.namespace).await?;
+    manifests.iter().try_for_each(|manifest| check_it_would_act(manifest, &objects))?;
+    objects.extend(
+        snapshot::list(client, &ApiResource::erase::<Job>(&()), Some(&settings.namespace), ListParams::default())
+            .await?,
+    );
     for resource in [
         ApiResource::erase::<Node>(&()),
         ApiResource::erase::<Pod>(&()),
@@ -97,6 +104,44 @@ fn kind_of(object: &Value) -> Option<Kind> {
     Kind::ALL.into_iter().find(|kind| object["kind"] == kind.dialect().name)
 }
 
+fn check_it_would_act(manifest: &Manifest, objects: &[Value]) -> Result<(), Error> {
+    let (Role::Rollout(kind), name) = (manifest.role, name_of(&manifest.object)) else { return Ok(()) };
+    for (stored, metadata) in
+        objects.iter().filter(|one| name_of(one) == name).filter_map(|one| Some((kind_of(one)?, &one["metadata"])))
+    {
+        let why = match () {
+            () if stored > kind => "the NodeWright of that name acts in its place".into(),
+            () if stored < kind => continue,
+            () if metadata["deletionTimestamp"].is_string() => "it is being deleted".into(),
+            () if metadata["annotations"][SUPERSEDED].is_string() => format!("it has the annotation {SUPERSEDED}"),
+            () => continue,
+        };
+        return Err(Error::Refused(format!("cannot preview {kind} {name}: {why}")));
+    }
+    Ok(())
+}
+
+/// Does what `kubectl apply` would: what the last apply set and this one leaves out is removed, and
+/// what others have set stays. With no record of the last, the spec is replaced.
+fn apply(stored: &mut Value, new: &Value) {
+    fn remove(stored: &mut Value, last: &Value, new: &Value) {
+        for (key, was) in last.as_object().into_iter().flatten() {
+            match (stored.get_mut(key), new.get(key)) {
+                (Some(below), Some(now)) => remove(below, was, now),
+                (Some(_), None) => drop(stored.as_object_mut().and_then(|fields| fields.remove(key))),
+                (None, _) => {}
+            }
+        }
+    }
+    let last = stored["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
+    let last: Value =
+        last.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| json!({"spec": stored["spec"]}));
+    remove(&mut stored["spec"], &last["spec"], &new["spec"]);
+    remove(&mut stored["metadata"]["annotations"], &last["metadata"]["annotations"], &new["metadata"]["annotations"]);
+    json_patch::merge(stored, new);
+    stored["metadata"]["generation"] = json!(stored["metadata"]["generation"].as_i64().unwrap_or(0) + 1);
+}
+
 fn rehearse(settings: &Settings, mut objects: Vec<Value>, manifests: &[Manifest]) -> Vec<Preview> {
     let mut new = BTreeSet::new();
     for Manifest { object, .. } in manifests {
@@ -104,9 +149,7 @@ fn rehearse(settings: &Settings, mut objects: Vec<Value>, manifests: &[Manifest]
             ["apiVersion", "kind"].iter().all(|field| one[field] == object[field]) && name_of(one) == name_of(object)
         };
         if let Some(known) = objects.iter_mut().find(same) {
-            json_patch::merge(&mut known["metadata"], &object["metadata"]);
-            known["metadata"]["generation"] = json!(known["metadata"]["generation"].as_i64().unwrap_or(0) + 1);
-            known["spec"] = object["spec"].clone();
+            apply(known, object);
         } else {
             new.extend(kind_of(object).map(|kind| (kind, name_of(object))));
             objects.push(object.clone());
@@ -180,6 +223,58 @@ impl Preview {
             blocked: end.unfinished,
             blockers: end.notices.into_iter().map(|notice| Notice { since: None, ..notice }).collect(),
             warnings,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(name: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})
+    }
+
+    fn rollout(annotations: Value, spec: Value) -> Value {
+        let mut all =
+            json!({"packages": {"kernel": {"version": "1", "image": "kernel", "interrupt": {"type": "reboot"}}}});
+        json_patch::merge(&mut all, &spec);
+        let metadata = json!({"name": "r", "annotations": annotations});
+        json!({"apiVersion": "nodewright.nvidia.com/v1alpha1", "kind": "NodeWright", "metadata": metadata, "spec": all})
+    }
+
+    fn preview(objects: &[Value], manifest: &Value) -> Preview {
+        rehearse(&Settings::default(), objects.into(), &[Manifest::new(manifest).unwrap().unwrap()]).remove(0)
+    }
+
+    #[test]
+    fn a_pause_ends_if_the_last_apply_set_it_and_what_was_patched_in_stays() {
+        let (pause, plain) = (Kind::NodeWright.key("pause"), rollout(Value::Null, json!({})));
+        for (last, batches) in [(rollout(json!({&pause: "true"}), json!({})), 2), (plain.clone(), 0)] {
+            let annotations =
+                json!({&pause: "true", "kubectl.kubernetes.io/last-applied-configuration": last.to_string()});
+            let stored = rollout(annotations, json!({"interruptionBudget": {"count": 1}}));
+            assert_eq!(preview(&[node("a"), node("b"), stored], &plain).batches.len(), batches);
+        }
+    }
+
+    #[test]
+    fn only_a_budget_with_no_slack_blocks_and_a_drain_timeout_lets_the_next_batch_go() {
+        let metadata = json!({"name": "db", "namespace": "ns"});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": "a"}, "status": {"phase": "Running"}});
+        let policy = json!({
+            "apiVersion": "nodewright.nvidia.com/v1alpha1", "kind": "DeploymentPolicy", "metadata": {"name": "p"},
+            "spec": {"default": {"budget": {"count": 2}, "strategy": {"fixed": {}}}},
+        });
+        for (expected, drain, reboots) in [(3, json!({}), 2), (2, json!({}), 0), (2, json!({"timeout": "2h"}), 1)] {
+            let status =
+                json!({"disruptionsAllowed": 0, "desiredHealthy": 2, "currentHealthy": 2, "expectedPods": expected});
+            let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": {"selector": {}}, "status": status});
+            let manifest = rollout(Value::Null, json!({"deploymentPolicy": "p", "drainConfig": drain}));
+            assert_eq!(
+                preview(&[node("a"), node("b"), pod.clone(), budget, policy.clone()], &manifest).reboots,
+                reboots
+            );
         }
     }
 }

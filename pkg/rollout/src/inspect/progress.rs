@@ -15,7 +15,7 @@ use crate::{
         status::Condition,
     },
     coordinator::totals::Totals,
-    objects::{Object, Raw, Sealed},
+    objects::{Object, Raw, SUPERSEDED, Sealed},
 };
 
 /// Conditions that are true of a healthy rollout too.
@@ -99,6 +99,12 @@ impl Notice {
     pub(super) fn new(kind: &str, message: impl Into<String>) -> Self {
         Self { kind: kind.into(), message: message.into(), since: None }
     }
+
+    /// Nothing runs until some object is edited.
+    pub(super) fn blocks(&self) -> bool {
+        ["SpecRejected", "DependencyGraphInvalid", "DeploymentPolicyNotFound", "Superseded"]
+            .contains(&self.kind.as_str())
+    }
 }
 
 /// The progress of one rollout, or of all in the order in which they work on a node.
@@ -143,9 +149,19 @@ impl Progress {
         let notice =
             |one: &Condition| Notice { since: Some(one.last_transition_time), ..Notice::new(&one.kind, &one.message) };
         let mut notices: Vec<_> = raised.map(notice).collect();
-        let final_kinds = ["Stopped", "SpecRejected", "DependencyGraphInvalid"];
-        let stopped =
-            notices.iter().find(|one| final_kinds.contains(&one.kind.as_str())).map(|one| one.message.clone());
+        if intent.superseded {
+            notices = vec![Notice::new(
+                "Superseded",
+                format!("It does nothing until its {SUPERSEDED} annotation is removed"),
+            )];
+        }
+        // A policy may be applied a moment after its rollout.
+        let is_fresh =
+            |one: &Notice| one.since.is_some_and(|since| Timestamp::now().duration_since(since).as_secs() < 15);
+        let stops = |one: &&Notice| {
+            one.kind == "Stopped" || one.blocks() && !(one.kind == "DeploymentPolicyNotFound" && is_fresh(one))
+        };
+        let stopped = notices.iter().find(stops).map(|one| one.message.clone());
         let silent = shards.map_or(1, |shards| usize::from(shards).saturating_sub(totals.reports.len()));
         if silent > 0 && intent.problem.is_none() && !intent.superseded {
             let who = shards.map_or("No shard has".into(), |shards| format!("{silent} of {shards} shards have not"));
@@ -177,7 +193,9 @@ impl Progress {
             name,
             kind,
             status: if ready.is_some() { status.status.clone() } else { "pending".into() },
-            finished: ready.is_some_and(|ready| ready.status == "True") && intent.deleted.is_none(),
+            finished: ready.is_some_and(|ready| ready.status == "True")
+                && intent.deleted.is_none()
+                && !intent.superseded,
             stopped,
             nodes: totals.all.members,
             complete: totals.all.complete,

@@ -19,11 +19,13 @@ use crate::{
         info::NodeInfo,
         work::{Purpose, Work},
     },
-    world,
+    parse_duration, world,
 };
 
 /// Longer than any report or status is put off.
 const LULL: Duration = Duration::from_secs(7);
+/// Longer than any stage waits for its next attempt.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(330);
 
 /// What happened in one rollout.
 #[derive(Default)]
@@ -43,6 +45,8 @@ pub(super) struct Rehearsal {
     /// By rollout.
     pub logs: BTreeMap<String, Log>,
     running: Vec<ObjectId>,
+    /// Longer than any timer that could set a node going again.
+    patience: Duration,
     /// The node of each workload.
     homes: BTreeMap<ObjectId, String>,
     /// The rollout that admitted each node last.
@@ -53,23 +57,32 @@ pub(super) fn id_of(object: &Value) -> ObjectId {
     ObjectId::namespaced(text(&object["metadata"]["namespace"]), name_of(object))
 }
 
-/// The running pods that no eviction may take now, each with its PodDisruptionBudget.
+/// The pods that no eviction may take even when all are healthy, each with its PodDisruptionBudget.
 fn protected(objects: &[Value]) -> BTreeMap<ObjectId, String> {
-    let spent =
-        objects.iter().filter(|one| one["kind"] == "PodDisruptionBudget" && one["status"]["disruptionsAllowed"] == 0);
+    let has_no_slack = |status: &Value| {
+        status["disruptionsAllowed"] == 0
+            && status["desiredHealthy"].as_i64()
+                >= status["expectedPods"].as_i64().max(status["currentHealthy"].as_i64())
+    };
+    let spent = objects.iter().filter(|one| one["kind"] == "PodDisruptionBudget" && has_no_slack(&one["status"]));
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
     for budget in spent {
         let selector = serde_json::from_value::<Selector>(budget["spec"]["selector"].clone());
         by_namespace
             .entry(text(&budget["metadata"]["namespace"]))
             .or_default()
-            .extend(selector.map(|one| (name_of(budget), one)));
+            .extend(selector.map(|one| (budget, one)));
     }
     let running = objects.iter().filter(|one| one["kind"] == "Pod" && one["status"]["phase"] == "Running");
     let covered = running.filter_map(|pod| {
         let budgets = by_namespace.get(text(&pod["metadata"]["namespace"]))?;
         let labels = serde_json::from_value(pod["metadata"]["labels"].clone()).unwrap_or_default();
-        budgets.iter().find(|(_, selector)| selector.matches(&labels)).map(|(name, _)| (id_of(pod), (*name).to_owned()))
+        let counts = |budget: &Value| {
+            pod["status"]["conditions"][0]["status"] == "True"
+                || budget["spec"]["unhealthyPodEvictionPolicy"] != "AlwaysAllow"
+        };
+        let covering = budgets.iter().find(|(budget, selector)| selector.matches(&labels) && counts(budget));
+        covering.map(|(budget, _)| (id_of(pod), name_of(budget).to_owned()))
     });
     covered.collect()
 }
@@ -79,7 +92,12 @@ impl Rehearsal {
         // The result does not depend on the shard count, only the time that it takes.
         let nodes = objects.iter().filter(|one| one["kind"] == "Node").count();
         let shards = ShardCount::try_from((nodes / 100).clamp(1, 16) as u16).unwrap_or(ShardCount::ONE);
-        let (mut sim, protected) = (Sim::sharded(world(settings.clone()), shards), protected(&objects));
+        // However much time is skipped, a stage that is out of attempts stays so.
+        let settings = Settings { failed_ttl: Duration::from_secs(u32::MAX.into()), ..settings.clone() };
+        let (mut sim, protected) = (Sim::sharded(world(settings), shards), protected(&objects));
+        let timeouts =
+            objects.iter().filter_map(|one| parse_duration(one["spec"]["drainConfig"]["timeout"].as_str()?).ok());
+        let patience = timeouts.fold(LONGEST_BACKOFF, Duration::max).min(Duration::from_secs(86_400));
         sim.intercept(move |write| match protected.get(write.object()) {
             Some(budget) if write.subresource() == Some("eviction") => {
                 Fate::Refuse(429, format!("The disruption budget {budget} allows no eviction now"))
@@ -88,8 +106,8 @@ impl Rehearsal {
             _ => Fate::Land,
         });
         let (logs, running, homes, admitted) = Default::default();
-        let mut rehearsal = Self { sim, logs, running, homes, admitted };
-        for object in objects {
+        let mut rehearsal = Self { sim, logs, running, patience, homes, admitted };
+        for mut object in objects {
             match text(&object["kind"]) {
                 "Rollout" => rehearsal.note_tickets(name_of(&object), &object["spec"]),
                 "Pod" if object["spec"]["nodeName"].is_string() => {
@@ -99,6 +117,10 @@ impl Rehearsal {
                     } else {
                         rehearsal.homes.insert(id_of(&object), text(&object["spec"]["nodeName"]).into());
                     }
+                }
+                // The peer's. Its pod is among those that run.
+                "Job" if object["status"]["conditions"].is_null() && object["spec"]["suspend"] != true => {
+                    object["status"]["conditions"] = json!([{"type": "Complete", "status": "True"}]);
                 }
                 "Node" => {
                     let node = serde_json::from_value::<Node>(object.clone()).map(NodeInfo::from).unwrap_or_default();
@@ -114,14 +136,22 @@ impl Rehearsal {
 
     /// Runs until every node is finished or blocked.
     pub fn play(&mut self) {
-        let mut lulls = 0;
-        while lulls < 2 {
-            let outcome = if lulls == 0 { self.sim.settle() } else { self.sim.advance(LULL) };
+        loop {
+            let outcome = self.sim.settle();
             self.note(&outcome);
-            lulls =
-                if self.running.is_empty() { lulls + u32::from(lulls == 0 || outcome.writes().is_empty()) } else { 0 };
+            if self.running.is_empty() && !self.wait(Duration::ZERO) && !self.wait(self.patience) {
+                return;
+            }
             std::mem::take(&mut self.running).iter().for_each(|pod| _ = self.finish(pod));
         }
+    }
+
+    /// Skips some time and sits a lull out. Returns whether anything happened.
+    fn wait(&mut self, skipped: Duration) -> bool {
+        self.sim.tick(skipped);
+        let outcome = self.sim.advance(LULL);
+        self.note(&outcome);
+        !outcome.writes().is_empty()
     }
 
     fn note(&mut self, outcome: &Outcome) {

@@ -57,7 +57,7 @@ pub async fn set_paused(client: &Client, target: &Target, paused: bool) -> Resul
             .await
             .map_err(failed(format!("patch {name}")))?;
     }
-    let conditions = object["status"]["conditions"].as_array();
+    let notices = Progress::new(kind, object.clone(), &[]).map(|progress| progress.notices).unwrap_or_default();
     let what = match (paused, changes) {
         (true, false) => "was paused already",
         (true, true) if kind.dialect().pause_stops_pods => "is paused. Its running pods are stopped, and cordons stay",
@@ -70,10 +70,12 @@ pub async fn set_paused(client: &Client, target: &Target, paused: bool) -> Resul
         () if is_set(kind, &object, "disable") => {
             format!(". It is disabled: remove its {} annotation", kind.key("disable"))
         }
-        () if conditions.into_iter().flatten().any(|one| one["type"] == "Stopped") => {
-            format!(". It is halted: run `shoal retry {name}`")
-        }
-        () => String::new(),
+        () if notices.iter().any(|one| one.kind == "Stopped") => format!(". It is halted: run `shoal retry {name}`"),
+        () => notices
+            .iter()
+            .find(|one| one.blocks())
+            .map(|one| format!(". Nothing will run: {}", one.message))
+            .unwrap_or_default(),
     };
     Ok(format!("{kind} {name} {what}{but}"))
 }
@@ -86,12 +88,11 @@ pub async fn retry(client: &Client, namespace: &str, target: &Target, node: Opti
     let now =
         async || progress(client, namespace, Some(target)).await?.pop().ok_or_else(|| Error::NotFound(name.clone()));
     let before = now().await?;
-    let blocking = ["SpecRejected", "DependencyGraphInvalid", "DeploymentPolicyNotFound"];
     if is_set(kind, &object, "pause") {
         return refuse(format!("{name} is paused; run `shoal resume {name}` first"));
     } else if is_set(kind, &object, "disable") {
         return refuse(format!("{name} is disabled; remove its {} annotation first", kind.key("disable")));
-    } else if let Some(notice) = before.notices.iter().find(|notice| blocking.contains(&notice.kind.as_str())) {
+    } else if let Some(notice) = before.notices.iter().find(|notice| notice.blocks()) {
         return refuse(notice.message.clone());
     }
 

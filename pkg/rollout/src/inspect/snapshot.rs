@@ -40,6 +40,8 @@ pub(super) async fn list(
 
 fn slim(resource: &ApiResource, mut object: DynamicObject) -> Value {
     object.metadata.managed_fields = None;
+    // Nothing in a rehearsal would remove a pod's.
+    object.metadata.finalizers.take_if(|_| resource.kind == "Pod");
     let is_package = crate::objects::either(&object.metadata.labels, "package").is_some();
     let mut value = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": object.metadata});
     let mut keep = |pointer: &str| object.data.pointer_mut(pointer).map(Value::take);
@@ -55,7 +57,9 @@ fn slim(resource: &ApiResource, mut object: DynamicObject) -> Value {
             let volumes = keep("/spec/volumes").and_then(|all| serde_json::from_value::<Vec<Value>>(all).ok());
             let scratch: Value = volumes.into_iter().flatten().filter(|one| !one["emptyDir"].is_null()).collect();
             let spec = json!({"nodeName": keep("/spec/nodeName"), "tolerations": keep("/spec/tolerations"), "volumes": scratch});
-            json!({"spec": spec, "status": {"phase": keep("/status/phase")}})
+            let conditions = keep("/status/conditions").and_then(|all| serde_json::from_value::<Vec<Value>>(all).ok());
+            let ready: Value = conditions.into_iter().flatten().filter(|one| one["type"] == "Ready").collect();
+            json!({"spec": spec, "status": {"phase": keep("/status/phase"), "conditions": ready}})
         }
         _ => object.data,
     };

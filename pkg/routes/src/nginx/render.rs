@@ -70,6 +70,7 @@ fn http(table: &Table, layout: &Layout, version: &str) -> String {
   real_ip_header proxy_protocol;
   map $http_upgrade $upgrading {{ default upgrade; "" close; }}
   proxy_http_version 1.1;
+  proxy_max_temp_file_size 0;
   proxy_set_header Host $host;
   proxy_set_header Upgrade $http_upgrade;
   proxy_set_header Connection $upgrading;

@@ -74,7 +74,8 @@ fn slices_are_merged_by_the_ports_name() {
     let mut bench = Bench::new();
     let second = "
         ports: [{name: admin, port: 8080}, {name: http, port: 9090}]
-        endpoints: [{addresses: ['fd00::1']}, {addresses: [10.0.0.2], conditions: {ready: false, serving: true}}]";
+        endpoints: [{addresses: ['fd00::1']}, {addresses: ['::ffff:255.255.255.255']},
+                    {addresses: [10.0.0.2], conditions: {ready: false, serving: true}}]";
     bench.sim.put(slice("two", "web", second));
     bench.sim.update(slice("moving", "web", &at("10.0.0.1")));
     assert_eq!(bench.servers(), ["10.0.0.1:8080", "[fd00::1]:9090"]);

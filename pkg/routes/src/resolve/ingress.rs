@@ -4,20 +4,16 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use shoal_runtime::{
     Item, ObjectId,
-    k8s_openapi::{
-        api::networking::v1::{HTTPIngressPath, IngressBackend},
-        jiff::Timestamp,
-    },
+    k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend},
 };
 
-use super::{Problem, Resolution, Scene};
+use super::{Problem, Resolution, Scene, passthrough::Owners};
 use crate::{
     inputs::{Ingress, Object},
     table::{Certificate, Endpoints, Host, Match, Path, Site},
 };
 
-/// `passthrough` has the age of the TLSRoute that claims each name.
-pub(super) fn resolve<'a>(scene: Scene<'a>, passthrough: &BTreeMap<Host, Timestamp>, resolution: &mut Resolution<'a>) {
+pub(super) fn resolve<'a>(scene: Scene<'a>, passthrough: &Owners<'a>, resolution: &mut Resolution<'a>) {
     let mut all: Vec<_> =
         scene.view.iter(&scene.inputs.ingresses).filter_map(|item| Some((item, item.value().spec.as_ref()?))).collect();
     all.sort_by_key(|(item, _)| (item.created, Reverse(item.uid())));
@@ -45,11 +41,14 @@ pub(super) fn resolve<'a>(scene: Scene<'a>, passthrough: &BTreeMap<Host, Timesta
             }
             // TLS that ends here and TLS that passes through share a port.
             match passthrough.get(&host).filter(|_| site.certificate.is_some()) {
-                Some(since) if *since < item.created => {
+                Some((_, since)) if *since < item.created => {
                     problems.push(("HostConflict", format!("TLS for {} belongs to an older TLSRoute", host.as_str())));
                     site.certificate = None;
                 }
-                Some(_) => drop(table.passthrough.remove(&host)),
+                Some((route, _)) => {
+                    table.passthrough.remove(&host);
+                    resolution.lost.entry(route).or_default().push(host.clone());
+                }
                 None => {}
             }
             table.sites.insert(host, site);

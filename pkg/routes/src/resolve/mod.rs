@@ -11,7 +11,7 @@ use self::passthrough::Parent;
 use crate::{
     Settings,
     inputs::Inputs,
-    table::{Endpoints, Table},
+    table::{Endpoints, Host, Table},
 };
 
 /// A reason in CamelCase, and a message.
@@ -24,6 +24,8 @@ pub(crate) struct Resolution<'a> {
     pub ingresses: BTreeMap<&'a ObjectId, (bool, Vec<Problem>)>,
     /// For each TLSRoute: its parents that are ours, and the first backend that is unusable.
     pub routes: BTreeMap<&'a ObjectId, (Vec<Parent<'a>>, Option<Problem>)>,
+    /// The names that each TLSRoute has lost to an older route or Ingress.
+    pub lost: BTreeMap<&'a ObjectId, Vec<Host>>,
     /// For each of our Gateways, the routes attached to each listener.
     pub gateways: BTreeMap<&'a ObjectId, Vec<u32>>,
 }
@@ -37,8 +39,8 @@ pub(crate) struct Scene<'a> {
 
 pub(crate) fn resolve(scene: Scene<'_>) -> Resolution<'_> {
     let mut resolution = Resolution::default();
-    let since = passthrough::resolve(scene, &mut resolution);
-    ingress::resolve(scene, &since, &mut resolution);
+    let owners = passthrough::resolve(scene, &mut resolution);
+    ingress::resolve(scene, &owners, &mut resolution);
     resolution
 }
 

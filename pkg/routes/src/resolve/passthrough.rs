@@ -13,8 +13,10 @@ use crate::{
 /// A route's reference to one of our Gateways, and why it is not accepted, if it is not.
 pub(crate) type Parent<'a> = (&'a Reference, Option<Problem>);
 
-/// Returns the age of the route that has each name.
-pub(super) fn resolve<'a>(scene: Scene<'a>, resolution: &mut Resolution<'a>) -> BTreeMap<Host, Timestamp> {
+/// The route that has each name, and its age.
+pub(super) type Owners<'a> = BTreeMap<Host, (&'a ObjectId, Timestamp)>;
+
+pub(super) fn resolve<'a>(scene: Scene<'a>, resolution: &mut Resolution<'a>) -> Owners<'a> {
     let (view, inputs) = (scene.view, scene.inputs);
     let is_ours = |class: &str| {
         view.get(&inputs.classes, &ObjectId::cluster(class))
@@ -25,7 +27,7 @@ pub(super) fn resolve<'a>(scene: Scene<'a>, resolution: &mut Resolution<'a>) -> 
     let gateways: BTreeMap<_, _> = gateways.map(|one| (one.id(), &one.value().spec)).collect();
     resolution.gateways = gateways.iter().map(|(id, gateway)| (*id, vec![0; gateway.listeners.len()])).collect();
 
-    let (mut routes, mut since) = (view.iter(&inputs.routes).collect::<Vec<_>>(), BTreeMap::new());
+    let (mut routes, mut owners) = (view.iter(&inputs.routes).collect::<Vec<_>>(), BTreeMap::new());
     routes.sort_by_key(|route| (route.created, route.key()));
     for item in routes {
         let (route, namespace) = (&item.value().spec, item.id().namespace());
@@ -55,12 +57,15 @@ pub(super) fn resolve<'a>(scene: Scene<'a>, resolution: &mut Resolution<'a>) -> 
             .map(|(weight, found)| (weight, found.unwrap_or_default()))
             .collect();
         for host in hosts {
-            since.entry(host.clone()).or_insert(item.created);
-            resolution.table.passthrough.entry(host).or_insert_with(|| shares.clone());
+            if owners.entry(host.clone()).or_insert((item.id(), item.created)).0 == item.id() {
+                resolution.table.passthrough.insert(host, shares.clone());
+            } else {
+                resolution.lost.entry(item.id()).or_default().push(host);
+            }
         }
         resolution.routes.insert(item.id(), (parents, problem));
     }
-    since
+    owners
 }
 
 /// The indexes of the listeners that take the route, each with the names that both have.

@@ -109,6 +109,12 @@ where
         self
     }
 
+    /// Takes the place of the plural in its ring's name. A second controller of one kind needs that.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.world.name = name.into();
+        self
+    }
+
     /// Sets kube's debounce and concurrency. They apply to each shard.
     pub fn with_config(self, config: controller::Config) -> Self {
         Self { config, ..self }
@@ -153,12 +159,18 @@ where
 /// The objects that a term knows of, by key.
 type Handed<K> = BTreeMap<String, Shared<K>>;
 
-/// What the term must hear of. A whole pass does not say what woke it, so it reconciles everything.
-fn changes<K: 'static>(view: &View<'_>, objects: &Handle<Shared<K>>, handed: &mut Handed<K>) -> Vec<News<K>> {
-    let keys: std::collections::BTreeSet<_> = match view.targets() {
-        Some(targets) => targets.map(String::from).collect(),
-        None => view.iter(objects).map(|one| one.key().to_owned()).chain(handed.keys().cloned()).collect(),
-    };
+/// What the term must hear of: the keys that were woken, and in a whole pass all that differs too.
+fn changes<K: Resource + 'static>(
+    view: &View<'_>,
+    objects: &Handle<Shared<K>>,
+    handed: &mut Handed<K>,
+) -> Vec<News<K>> {
+    let mut keys = view.trigger.keys.clone();
+    if view.trigger.whole {
+        let changed =
+            view.iter(objects).filter(|one| handed.get(one.key()) != Some(one.value())).map(|one| one.key().to_owned());
+        keys.extend(changed.chain(handed.keys().filter(|key| view.under(objects, key).next().is_none()).cloned()));
+    }
     let news = keys.into_iter().filter_map(|key| match view.under(objects, &key).next() {
         Some(object) => {
             handed.insert(key, object.value().clone());

@@ -154,7 +154,11 @@ impl<R, P> Reconciler<R, P> {
                     () = permit.closed() => return Action::await_change(),
                     () = permit.valid() => {}
                 }
-                let result = TryFutureExt::into_future((this.reconcile)(object.clone(), context.clone())).await;
+                let result = tokio::select! {
+                    result = TryFutureExt::into_future((this.reconcile)(object.clone(), context.clone())) => result,
+                    // It starts over if the shard turns out to be ours still.
+                    () = permit.lapsed() => return Action::requeue(Duration::ZERO),
+                };
                 result.unwrap_or_else(|error| {
                     warn!(object = %ObjectRef::from_obj(&*object), %error, "a reconcile failed");
                     (this.error_policy)(object, &error, context)

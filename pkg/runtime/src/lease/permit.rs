@@ -71,6 +71,19 @@ impl Permit {
         let _ = self.validity.subscribe().wait_for(|validity| validity.holds()).await;
     }
 
+    /// Ends once another replica could have the shard.
+    pub async fn lapsed(&self) {
+        let mut validity = self.validity.subscribe();
+        loop {
+            let now = *validity.borrow_and_update();
+            match now {
+                _ if !now.holds() => return,
+                Validity::Until(deadline) => drop(tokio::time::timeout_at(deadline, validity.changed()).await),
+                Validity::Always | Validity::Void => drop(validity.changed().await),
+            }
+        }
+    }
+
     pub fn extend(&self, validity: Validity) {
         self.validity.send_if_modified(|old| std::mem::replace(old, validity) != validity);
     }
