@@ -1,5 +1,6 @@
 //! Tools for people who try or develop shoal. Never shipped in the image.
 
+mod bench;
 mod cluster;
 mod demo;
 
@@ -14,11 +15,14 @@ enum Command {
     Demo(demo::Args),
     /// Keep a cluster up, with no replica, until Ctrl-C; then print the checker's verdict
     Cluster(cluster::Args),
+    /// Measure shoal, and a peer operator beside it, and write a table and plots
+    Bench(bench::Args),
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     match Command::parse() {
+        Command::Bench(args) => bench::run(args).await,
         Command::Demo(args) => demo::run(args).await,
         Command::Cluster(args) => cluster::run(args).await,
     }

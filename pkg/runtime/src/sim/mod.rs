@@ -15,6 +15,7 @@ use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use self::cluster::{Cluster, Event, identify, matches, type_of};
 use crate::{
     Failure, Gauge, Metrics, ObjectId, Plan, Query, ShardCount, ShardId, World, Write,
+    input::Placement,
     pass::Worker,
     replica::{FeedId, Replica},
     shard::Shard,
@@ -76,6 +77,7 @@ struct Server {
 /// A shard, on a replica of its own.
 struct Member {
     worker: Worker,
+    /// Each query leaves the shard label out; see [`selects`].
     feeds: Vec<(FeedId, Query)>,
     /// Events that its watches have yet to deliver.
     inbox: VecDeque<Arc<Event>>,
@@ -273,11 +275,11 @@ impl Sim {
         let replica = Arc::new(Replica::new(self.world.clone(), "sim", self.count, Metrics::new().ring("sim")));
         let worker = Worker::new(replica.clone(), replica.open(shard), |_, _| {});
         let feeds = replica.feeds(None).chain(replica.feeds(Some(shard)));
-        let feeds: Vec<_> = feeds.map(|feed| (feed, replica.query(feed))).collect();
+        let feeds: Vec<_> = feeds.map(|feed| (feed, replica.whole_input(feed.input))).collect();
         let server = self.server.get_mut();
         for (feed, query) in &feeds {
             let all = server.cluster.objects.get(&type_of(&query.resource)).into_iter().flat_map(|all| all.values());
-            let found = all.filter(|object| matches(query, object));
+            let found = all.filter(|object| selects(&replica, *feed, query, object));
             let entries = found.filter_map(|object| replica.decode(feed.input, &object.to_string()).ok());
             replica.listed(*feed, entries.map(Arc::new).collect(), server.cluster.version);
         }
@@ -317,6 +319,14 @@ impl Sim {
     }
 }
 
+/// Whether a feed has the object. The selector for strays names every shard, and is slow to read.
+fn selects(replica: &Replica, feed: FeedId, query: &Query, object: &Value) -> bool {
+    let filed_under =
+        || object["metadata"]["labels"][&replica.label.key].as_str().and_then(|value| replica.label.parse(value));
+    (replica.source(feed.input).placement != Placement::Labelled || filed_under() == feed.shard)
+        && matches(query, object)
+}
+
 impl Member {
     fn deliver(&mut self) {
         let replica = &self.worker.replica;
@@ -325,7 +335,7 @@ impl Member {
                 |query: &Query| (&query.resource.api_version, &query.resource.kind) == (&event.kind.0, &event.kind.1);
             for (feed, query) in self.feeds.iter().filter(|(_, query)| ours(query)) {
                 let decode = |object: &Option<Value>| {
-                    let object = object.as_ref().filter(|object| matches(query, object))?;
+                    let object = object.as_ref().filter(|object| selects(replica, *feed, query, object))?;
                     replica.decode(feed.input, &object.to_string()).ok()
                 };
                 if let Some(entry) = decode(&event.new) {
