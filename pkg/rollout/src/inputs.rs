@@ -55,7 +55,10 @@ impl Inputs {
         let namespace = settings.namespace.as_str();
         let by_name = |raw: &Raw| raw.metadata.name.as_deref().map(coordinator_key);
         let objects = Kind::ALL.map(|kind| {
-            let input = Input::broadcast_as(kind.resource()).key(by_name).project(move |raw| Object::new(kind, raw));
+            let input = Input::broadcast_as(kind.resource())
+                .without_managed_fields()
+                .key(by_name)
+                .project(move |raw| Object::new(kind, raw));
             world.input(input.wakes(|change, wake| match change.old.zip(change.new) {
                 Some((old, new)) if old.intent == new.intent => wake.key(change.key),
                 Some(_) | None => wake.all(),
@@ -80,17 +83,25 @@ impl Inputs {
         let package_configs = world.input(package_configs.project(LiveConfig::from));
 
         let selectors = objects.clone();
-        let nodes = world.input(Input::<Node>::labelled().project(NodeInfo::from).wakes(move |change, wake| {
-            let selects =
-                |object: &Object| change.both().any(|node| object.intent.spec.node_selectors.matches(&node.labels));
-            if change.both().any(NodeInfo::is_touched) || selectors.iter().any(|kind| wake.any(kind, selects)) {
-                wake.key(change.key);
-            }
-        }));
-        let pods = Input::<Pod>::labelled().namespace(namespace).key(Work::pod_key).project(Work::from).targeted();
+        let nodes = world.input(Input::<Node>::labelled().without_managed_fields().project(NodeInfo::from).wakes(
+            move |change, wake| {
+                let selects =
+                    |object: &Object| change.both().any(|node| object.intent.spec.node_selectors.matches(&node.labels));
+                if change.both().any(NodeInfo::is_touched) || selectors.iter().any(|kind| wake.any(kind, selects)) {
+                    wake.key(change.key);
+                }
+            },
+        ));
+        let pods = Input::<Pod>::labelled()
+            .without_managed_fields()
+            .namespace(namespace)
+            .key(Work::pod_key)
+            .project(Work::from)
+            .targeted();
         // The peer's Jobs are only ever deleted, so they get no label.
         let jobs = Input::<Job>::filtered().namespace(namespace).key(Work::job_key).project(Work::from).targeted();
-        let node_configs = Input::<ConfigMap>::labelled().namespace(namespace).key(NodeConfig::key);
+        let node_configs =
+            Input::<ConfigMap>::labelled().without_managed_fields().namespace(namespace).key(NodeConfig::key);
         let node_configs = world.input(node_configs.project(NodeConfig::from).targeted());
         let (pods, jobs) = (world.input(pods), world.input(jobs));
         Self { objects, policies, ledgers, reports, limits, package_configs, nodes, pods, jobs, node_configs }

@@ -125,7 +125,7 @@ impl Executor<'_> {
                 let meta = serde_json::from_str::<Envelope<'_>>(&text).map_err(Failure::other)?.metadata;
                 let seen = Seen { uid: meta.uid.to_string(), version: meta.version() };
                 if let Some(input) = write.kind.input {
-                    let entry = self.replica.decode(input, &text)?;
+                    let entry = self.replica.decode(input, Some(self.shard.id), &text)?;
                     let (id, source) = (entry.id.clone(), self.replica.source(input));
                     let stripped = labelled && !entry.is_filed();
                     self.replica.learned(self.shard, input, &id, Some(entry), seen.version);
@@ -184,7 +184,8 @@ impl Executor<'_> {
             reply => reply?,
         };
         let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::other)?;
-        let entry = page.items.first().map(|item| self.replica.decode(input, item.get())).transpose()?;
+        let entry =
+            page.items.first().map(|item| self.replica.decode(input, Some(self.shard.id), item.get())).transpose()?;
         self.replica.learned(self.shard, input, id, entry, page.metadata.version());
         Ok(())
     }

@@ -68,6 +68,7 @@ pub(crate) struct Source {
     pub fields: Vec<String>,
     pub optional: bool,
     pub targeted: bool,
+    pub keeps_managed_fields: bool,
 }
 
 impl<K: Resource<DynamicType = ()> + 'static> Input<K> {
@@ -96,7 +97,16 @@ impl<K: Resource<DynamicType = ()> + 'static> Input<K> {
 impl<K: 'static> Input<K> {
     fn new(resource: ApiResource, placement: Placement) -> Self {
         let (labels, fields) = (Vec::new(), Vec::new());
-        let source = Source { resource, placement, namespace: None, labels, fields, optional: false, targeted: false };
+        let source = Source {
+            resource,
+            placement,
+            namespace: None,
+            labels,
+            fields,
+            optional: false,
+            targeted: false,
+            keeps_managed_fields: true,
+        };
         Self { source, key: None, project: Box::new(|object| object), filter: None, wakes: None }
     }
 
@@ -147,6 +157,12 @@ impl<K, P> Input<K, P> {
     /// Works without this kind's CRD, and picks it up within seconds of its being installed.
     pub fn optional(mut self) -> Self {
         self.source.optional = true;
+        self
+    }
+
+    /// Objects arrive with no `metadata.managedFields`, which are often most of the cost of decoding them.
+    pub fn without_managed_fields(mut self) -> Self {
+        self.source.keeps_managed_fields = false;
         self
     }
 
@@ -221,10 +237,11 @@ impl<K: DeserializeOwned, P: PartialEq + Send + Sync + 'static> AnyInput for Inp
     }
 
     fn decode(&self, id: &ObjectId, json: &str) -> Result<Option<(String, Projection)>, String> {
-        // Only the place is kept: the message may quote a secret value.
-        let mut deserializer = serde_json::Deserializer::from_str(json);
-        let object: K = serde_path_to_error::deserialize(&mut deserializer)
-            .map_err(|error| format!("the value at `{}` does not fit its type", error.path()))?;
+        // Only the place is kept: the message may quote a secret value. Finding it takes a slower second reading.
+        let object: K = serde_json::from_str(json).or_else(|_| {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+                .map_err(|error| format!("the value at `{}` does not fit its type", error.path()))
+        })?;
         catch_unwind(AssertUnwindSafe(|| {
             let key = self.key.as_ref().map_or_else(|| Some(id.to_string()), |key| key(&object))?;
             Some((key, Arc::new((self.project)(object)) as Projection))

@@ -113,9 +113,12 @@ impl Replica {
         served.map(|shard| (shard.stores[feed.input].clone(), Some(shard.clone()))).collect()
     }
 
-    pub fn decode(&self, input: usize, json: &str) -> Result<Entry, Failure> {
-        let (mut entry, problem) =
-            decode(&*self.world.inputs[input], &self.ring, &self.label, json).map_err(Failure::other)?;
+    /// `shard` is the one that is likely to have the object, if that is known.
+    pub fn decode(&self, input: usize, shard: Option<ShardId>, json: &str) -> Result<Entry, Failure> {
+        let cache =
+            self.shared(input).cloned().or_else(|| Some(self.shards.read().get(&shard?)?.stores[input].clone()));
+        let (mut entry, problem) = decode(&*self.world.inputs[input], &self.ring, &self.label, json, cache.as_deref())
+            .map_err(Failure::other)?;
         if let Some(problem) = problem {
             if self.complaints.lock().insert((input, entry.id.clone()), entry.version) != Some(entry.version) {
                 let kind = &self.source(input).resource.kind;

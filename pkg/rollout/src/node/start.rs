@@ -10,7 +10,7 @@ use super::{
     record::InterruptId,
     visit::{Task, Visit},
     wait::Wait,
-    work::Work,
+    work::{Progress, Work},
 };
 use crate::{
     api::{
@@ -190,7 +190,11 @@ impl<'a> Visit<'a, '_> {
             let ours = work.rollout == self.rollout.name;
             let excludes = work.is_live()
                 && (interrupt || work.is_interrupt() || ours && (work.is_job || self.rollout.spec.serial));
-            let lingers = ours && (work.is_for(task.name) || interrupt && work.is_interrupt());
+            // The last stage's pod need not be gone once its result is recorded. One of this stage has this pod's name.
+            let is_past = work.progress == Progress::Succeeded
+                && !work.is_job
+                && work.purpose.as_ref().is_some_and(|one| one.stage != run.stage);
+            let lingers = ours && (work.is_for(task.name) && !is_past || interrupt && work.is_interrupt());
             Some(work.uid()) != existing.map(|own| own.uid()) && (excludes || lingers)
         });
         let in_the_way: Vec<_> = in_the_way.collect();

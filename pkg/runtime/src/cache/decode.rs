@@ -5,6 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
+use super::store::Store;
 use crate::{ObjectId, Ring, ShardCount, ShardId, input::AnyInput, object::Entry};
 
 /// The label that lets a shard watch its own objects.
@@ -61,6 +62,8 @@ pub(crate) struct Meta<'a> {
     /// Label keys and values have no characters that JSON escapes.
     #[serde(borrow)]
     labels: BTreeMap<&'a str, &'a str>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
     deletion_timestamp: Option<IgnoredAny>,
     deletion_grace_period_seconds: i64,
     finalizers: Vec<IgnoredAny>,
@@ -70,6 +73,13 @@ pub(crate) struct Meta<'a> {
 }
 
 impl Meta<'_> {
+    /// `json` must be the text that this was read from.
+    fn without_managed_fields(&self, json: &str) -> Option<String> {
+        let fields = self.managed_fields?.get();
+        let start = fields.as_ptr().addr().checked_sub(json.as_ptr().addr())?;
+        Some([json.get(..start)?, "null", json.get(start + fields.len()..)?].concat())
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -92,15 +102,25 @@ pub(crate) struct Page<'a> {
     pub items: Vec<&'a RawValue>,
 }
 
-/// The entry, and why it has no value if it could not be decoded.
+/// The entry, and why it has no value if it could not be decoded. `cache` may have this version
+/// already, since a write comes back both as its reply and on a watch.
 pub(crate) fn decode(
     input: &dyn AnyInput,
     ring: &Ring,
     label: &ShardLabel,
     json: &str,
+    cache: Option<&Store>,
 ) -> serde_json::Result<(Entry, Option<String>)> {
     let meta = serde_json::from_str::<Envelope<'_>>(json)?.metadata;
     let id = ObjectId::namespaced(&meta.namespace, &meta.name);
+    let known = cache.and_then(|cache| cache.get(&id));
+    if let Some(known) =
+        known.filter(|known| known.version == meta.version() && *known.uid == *meta.uid && known.value.is_some())
+    {
+        return Ok((Entry::clone(&known), None));
+    }
+    let trimmed = (!input.source().keeps_managed_fields).then(|| meta.without_managed_fields(json)).flatten();
+    let json = trimmed.as_deref().unwrap_or(json);
     let label = meta.labels.get(label.key.as_str()).and_then(|value| label.parse(value));
     let place = |key: String| (key.as_str().into(), ring.shard_of(&key));
     let (key, value, problem) = match input.decode(&id, json) {
@@ -113,4 +133,16 @@ pub(crate) fn decode(
     let expiring = meta.is_expiring();
     let entry = Entry { id, uid: meta.uid.as_ref().into(), version: meta.version(), key, label, expiring, value };
     Ok((entry, problem))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_objects_own_managed_fields_are_cut_out() {
+        let json = r#"{"spec": {"managedFields": [1]}, "metadata": {"name": "é", "managedFields" : [{"a": "]"}], "uid": "u"}}"#;
+        let trimmed = serde_json::from_str::<Envelope<'_>>(json).unwrap().metadata.without_managed_fields(json);
+        assert_eq!(trimmed.unwrap(), json.replace(r#"[{"a": "]"}]"#, "null"));
+    }
 }

@@ -133,7 +133,7 @@ impl Runner {
             let text = timeout(LIST_TIMEOUT, self.client.request_text(request)).await.map_err(Failure::other)??;
             let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::other)?;
             for item in &page.items {
-                let entry = replica.decode(self.id.input, item.get())?;
+                let entry = replica.decode(self.id.input, self.id.shard, item.get())?;
                 entries.extend(replica.keep(self.id, entry));
             }
             replica.metrics.received(text.len());
@@ -184,7 +184,7 @@ impl Runner {
                 }
                 "BOOKMARK" => serde_json::from_str::<Envelope<'_>>(json).map_err(Failure::other)?.metadata.version(),
                 kind => {
-                    let entry = replica.decode(self.id.input, json)?;
+                    let entry = replica.decode(self.id.input, self.id.shard, json)?;
                     let version = entry.version;
                     if kind == "DELETED" {
                         replica.left(self.id, &entry)

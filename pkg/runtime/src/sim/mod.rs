@@ -280,7 +280,7 @@ impl Sim {
         for (feed, query) in &feeds {
             let all = server.cluster.objects.get(&type_of(&query.resource)).into_iter().flat_map(|all| all.values());
             let found = all.filter(|object| selects(&replica, *feed, query, object));
-            let entries = found.filter_map(|object| replica.decode(feed.input, &object.to_string()).ok());
+            let entries = found.filter_map(|object| replica.decode(feed.input, feed.shard, &object.to_string()).ok());
             replica.listed(*feed, entries.map(Arc::new).collect(), server.cluster.version);
         }
         worker.shard.coalescer.lock().whole_at(server.now);
@@ -336,7 +336,7 @@ impl Member {
             for (feed, query) in self.feeds.iter().filter(|(_, query)| ours(query)) {
                 let decode = |object: &Option<Value>| {
                     let object = object.as_ref().filter(|object| selects(replica, *feed, query, object))?;
-                    replica.decode(feed.input, &object.to_string()).ok()
+                    replica.decode(feed.input, feed.shard, &object.to_string()).ok()
                 };
                 if let Some(entry) = decode(&event.new) {
                     replica.arrived(*feed, entry);
