@@ -140,6 +140,8 @@ fn a_bad_package_is_refused_before_anything_changes() {
         assert!(error.contains(cause) && !host.path("/etc/motd").exists() && !host.path("/state").exists(), "{error}");
     }
     let host = Host::new();
+    host.write("/pkg/config.json", r#"{"schema_version": "v1", "package_name": "a\u0000", "package_version": "1"}"#);
+    assert!(host.run("apply", None).unwrap_err().contains("package_name") && !host.path("/state").exists());
     host.write("/pkg/config.json", r#"{"schema_version": "v2"}"#);
     assert!(
         ["apply", "preflight", "assess"]

@@ -22,7 +22,7 @@ use shoal_lab::{
 /// Cargo with no workspace around it. The builds share their compiled dependencies.
 fn cargo_in(directory: &Path) -> Command {
     let mut cargo = cargo();
-    cargo.current_dir(directory).env("CARGO_PROFILE_DEV_DEBUG", "false");
+    cargo.current_dir(directory).env("CARGO_PROFILE_DEV_DEBUG", "false").env_remove("K8S_OPENAPI_ENABLED_VERSION");
     cargo.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("packaging"));
     cargo
 }

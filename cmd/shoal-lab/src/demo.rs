@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use shoal_lab::{Lab, Options, api, build_shoal, checker::Rules, fleet::Timing, replica::Replica};
 
-const MANIFEST: &str = include_str!("../../../examples/kernel-tuning.yaml");
 const NODES: usize = 120;
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -28,7 +27,8 @@ pub async fn run(args: Args) -> Result<()> {
     let mut replicas = lab.replicas(3).await?;
 
     println!("Applying examples/kernel-tuning.yaml: 3 packages, a reboot, a budget of 10%");
-    let rollout = lab.api.apply(&api::documents(MANIFEST)?[0]).await?;
+    let manifest = std::fs::read_to_string(shoal_lab::workspace().join("examples/kernel-tuning.yaml"))?;
+    let rollout = lab.api.apply(&api::documents(&manifest)?[0]).await?;
     let style = ProgressStyle::with_template("{bar:40.green} {pos}/{len} nodes  {elapsed}\n{msg}")?;
     let bar = ProgressBar::new(NODES as u64).with_style(style);
     let (start, mut told) = (Instant::now(), (usize::MAX, String::new()));

@@ -99,7 +99,10 @@ impl Config {
         );
         let config: Self = serde_path_to_error::deserialize(json)?;
         for (field, value) in [("package_name", &config.package_name), ("package_version", &config.package_version)] {
-            ensure!(stays_inside(value) && !value.contains(['/', '\0']), "{field} {value:?} is not usable as a file name");
+            ensure!(
+                stays_inside(value) && !value.contains(['/', '\0']),
+                "{field} {value:?} is not usable as a file name"
+            );
         }
         for file in &config.expected_config_files {
             ensure!(stays_inside(file), "expected_config_files: {file:?} leaves the package");

@@ -1,7 +1,8 @@
 //! A real control plane, a simulated fleet, a fault proxy and an invariant checker.
 //!
 //! Nothing here depends on shoal's own crates: replicas are processes, and all that the lab knows
-//! of them it learns from the API server and from `/metrics`.
+//! of them it learns from the API server and from `/metrics`. It is for shoal's own tests, and has no
+//! stable interface.
 
 pub mod api;
 pub mod assets;
