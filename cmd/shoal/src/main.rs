@@ -146,7 +146,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     // A replica mostly waits for the API server. More threads would only add memory.
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2).min(4));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let result = runtime.block_on(work);
     // A plan that is stuck on its thread must not keep the process alive.

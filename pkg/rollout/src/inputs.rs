@@ -4,6 +4,7 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ConfigMap, Node, Pod},
 };
+use kube::api::ApiResource;
 use shoal_runtime::{Change, Handle, Input, ShardId, Wake, World};
 
 use crate::{
@@ -14,7 +15,11 @@ use crate::{
         limit::{self, Limit},
         report::{self, Report},
     },
-    node::{info::NodeInfo, metadata::NodeConfig, work::Work},
+    node::{
+        info::{self, NodeInfo},
+        metadata::NodeConfig,
+        work::Work,
+    },
     objects::{LiveConfig, Object, PolicyObject, Raw, Sealed, either},
 };
 
@@ -83,23 +88,31 @@ impl Inputs {
         let package_configs = world.input(package_configs.project(LiveConfig::from));
 
         let selectors = objects.clone();
-        let nodes = world.input(Input::<Node>::labelled().without_managed_fields().project(NodeInfo::from).wakes(
-            move |change, wake| {
-                let selects =
-                    |object: &Object| change.both().any(|node| object.intent.spec.node_selectors.matches(&node.labels));
-                if change.both().any(NodeInfo::is_touched) || selectors.iter().any(|kind| wake.any(kind, selects)) {
-                    wake.key(change.key);
-                }
-            },
-        ));
-        let pods = Input::<Pod>::labelled()
+        let nodes = world.input(
+            Input::<info::Node>::labelled_as(ApiResource::erase::<Node>(&()))
+                .without_managed_fields()
+                .project(NodeInfo::from)
+                .wakes(move |change, wake| {
+                    let selects = |object: &Object| {
+                        change.both().any(|node| object.intent.spec.node_selectors.matches(&node.labels))
+                    };
+                    if change.both().any(NodeInfo::is_touched) || selectors.iter().any(|kind| wake.any(kind, selects)) {
+                        wake.key(change.key);
+                    }
+                }),
+        );
+        let pods = Input::labelled_as(ApiResource::erase::<Pod>(&()))
             .without_managed_fields()
             .namespace(namespace)
             .key(Work::pod_key)
             .project(Work::from)
             .targeted();
         // The peer's Jobs are only ever deleted, so they get no label.
-        let jobs = Input::<Job>::filtered().namespace(namespace).key(Work::job_key).project(Work::from).targeted();
+        let jobs = Input::filtered_as(ApiResource::erase::<Job>(&()))
+            .namespace(namespace)
+            .key(Work::job_key)
+            .project(Work::from)
+            .targeted();
         let node_configs =
             Input::<ConfigMap>::labelled().without_managed_fields().namespace(namespace).key(NodeConfig::key);
         let node_configs = world.input(node_configs.project(NodeConfig::from).targeted());

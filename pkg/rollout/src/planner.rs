@@ -11,6 +11,7 @@ use shoal_runtime::{ObjectId, Plan, Query, World};
 
 use crate::{
     Settings,
+    api::values::remaining,
     coordinator::{self, Notes},
     inputs::{Inputs, coordinated, coordinator_key},
     limits::{self, Claims},
@@ -21,6 +22,10 @@ use crate::{
 
 /// Whole passes only report and catch up; the work on nodes is driven by targeted ones.
 const MIN_INTERVAL: Duration = Duration::from_millis(200);
+/// A whole pass costs time for each node, so large shards have fewer, and fewer still while nodes are queued.
+const PAUSE_A_NODE: Duration = Duration::from_millis(2);
+const BUSY_PAUSE_A_NODE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const MISSING: &str = "missing/";
 
 /// The rollout controller, to run with [`Shards`](shoal_runtime::Shards) or to simulate.
@@ -38,6 +43,8 @@ struct Memory {
     polling: BTreeMap<String, Polling>,
     /// Nodes that a live read has shown to be gone.
     gone: BTreeSet<String>,
+    /// When the last whole pass was, and how many nodes it had.
+    surveyed: (Timestamp, u32),
     reported: BTreeMap<String, Timestamp>,
     coordinating: BTreeMap<String, Notes>,
 }
@@ -56,7 +63,8 @@ impl Memory {
             } else if let Some(node) = target.strip_prefix(MISSING) {
                 self.note_absence(cx, node);
             }
-            plan.again_in(Duration::ZERO);
+            let pause = if view.backlog() > 0 { BUSY_PAUSE_A_NODE } else { PAUSE_A_NODE } * self.surveyed.1;
+            plan.again_in(remaining(self.surveyed.0, pause.min(LONGEST_PAUSE), cx.now).unwrap_or_default());
         }
     }
 
@@ -64,7 +72,9 @@ impl Memory {
         let (view, inputs) = (cx.view, cx.inputs);
         let mut surveys: Vec<_> = cx.rollouts.iter().map(|rollout| Survey::new(cx, rollout)).collect();
         let mut claims = Claims::new();
+        self.surveyed = (cx.now, 0);
         for node in view.iter(&inputs.nodes) {
+            self.surveyed.1 += 1;
             let summaries = node::plan(cx, node, &mut self.polling, plan);
             surveys.iter_mut().zip(&summaries).for_each(|(survey, summary)| survey.add(cx, node, summary));
             let own: Vec<_> = summaries.into_iter().filter_map(|summary| summary.claim).collect();

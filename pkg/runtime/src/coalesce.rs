@@ -25,6 +25,11 @@ impl Queue {
         }
     }
 
+    fn remove(&mut self, key: &str) -> bool {
+        self.members.remove(key)
+            && self.order.iter().position(|one| one == key).and_then(|at| self.order.remove(at)).is_some()
+    }
+
     fn take(&mut self, most: usize, into: &mut BTreeSet<String>) {
         for key in self.order.drain(..most.min(self.order.len())) {
             self.members.remove(&key);
@@ -39,6 +44,10 @@ pub(crate) struct Trigger {
     pub whole: bool,
     /// Subjects whose turn it is. A whole pass serves them first.
     pub keys: BTreeSet<String>,
+    /// How many subjects wait for later passes.
+    pub backlog: usize,
+    /// Which they are, in a whole pass.
+    pub queued: BTreeSet<String>,
     pub events: u64,
     pub first_event: Option<Instant>,
 }
@@ -60,6 +69,8 @@ pub(crate) struct Coalescer {
     fresh: Queue,
     /// Subjects that an earlier pass had no allowance left for.
     backlog: Queue,
+    /// Subjects that never wait behind others.
+    pub urgent: BTreeSet<String>,
     /// When either queue last went from empty to not.
     queued: Option<Instant>,
     timers: BTreeMap<String, Instant>,
@@ -80,6 +91,7 @@ impl Coalescer {
             whole: None,
             fresh: Queue::default(),
             backlog: Queue::default(),
+            urgent: BTreeSet::new(),
             queued: None,
             timers: BTreeMap::new(),
             chores: None,
@@ -112,7 +124,9 @@ impl Coalescer {
     }
 
     pub fn postpone(&mut self, key: &str, now: Instant) {
-        self.backlog.push(key);
+        if !self.fresh.members.contains(key) {
+            self.backlog.push(key);
+        }
         earliest(&mut self.queued, now);
     }
 
@@ -130,7 +144,7 @@ impl Coalescer {
         [self.whole_due(), self.queued, self.chores, self.timers.values().min().copied()].into_iter().flatten().min()
     }
 
-    /// Takes what is due, with at most `most` keys. The pass must set again any timer it still wants.
+    /// Takes what is due, with at most `most` keys beside the urgent ones. The pass must set again any timer it still wants.
     pub fn take(&mut self, now: Instant, most: usize) -> Trigger {
         let fired: Vec<_> = self.timers.extract_if(.., |_, at| *at <= now).collect();
         fired.iter().for_each(|(key, _)| self.fresh.push(key));
@@ -146,13 +160,18 @@ impl Coalescer {
         self.backlog.take(most.div_ceil(4), &mut keys);
         self.fresh.take(most - keys.len(), &mut keys);
         self.backlog.take(most - keys.len(), &mut keys);
+        keys.extend(self.urgent.iter().filter(|key| self.fresh.remove(key)).cloned());
         keys.iter().for_each(|key| _ = self.timers.remove(key));
-        self.queued = (!self.fresh.order.is_empty() || !self.backlog.order.is_empty()).then_some(now);
+        let backlog = self.fresh.order.len() + self.backlog.order.len();
+        self.queued = (backlog > 0).then_some(now);
 
         if !whole && keys.is_empty() {
             return Trigger::default();
         }
-        Trigger { whole, keys, events: std::mem::take(&mut self.events), first_event: self.first_event.take() }
+        let waiting = self.fresh.order.iter().chain(&self.backlog.order).filter(|key| !keys.contains(*key));
+        let queued = if whole { waiting.cloned().collect() } else { BTreeSet::new() };
+        let (events, first_event) = (std::mem::take(&mut self.events), self.first_event.take());
+        Trigger { whole, keys, backlog, queued, events, first_event }
     }
 }
 
@@ -188,6 +207,16 @@ mod tests {
         let trigger = coalescer.take(start, 8);
         assert_eq!((trigger.whole, trigger.keys.len()), (false, 1));
         assert_eq!(coalescer.due(), Some(start + SECOND));
+    }
+
+    #[test]
+    fn an_urgent_subject_passes_the_queue_and_a_whole_pass_knows_who_is_left() {
+        let (mut coalescer, start) = (Coalescer::new(SECOND), Instant::now());
+        coalescer.urgent.insert("urgent".into());
+        [Some("a"), Some("b"), Some("urgent"), None].into_iter().for_each(|key| coalescer.event(key, start));
+        let trigger = coalescer.take(start, 1);
+        assert_eq!((trigger.keys, trigger.queued), (["a".into(), "urgent".into()].into(), ["b".into()].into()));
+        assert_eq!(coalescer.take(start, 8).keys, ["b".into()].into());
     }
 
     #[test]

@@ -161,7 +161,8 @@ impl Executor<'_> {
         let input = write.kind.input.filter(|input| self.replica.source(*input).placement == Placement::Labelled)?;
         let shard = match write.verb {
             Verb::Create => {
-                let decoded = self.replica.world.inputs[input].decode(&write.id, &write.body.to_string());
+                let decoded =
+                    self.replica.world.inputs[input].decode(&write.id, &serde_json::to_string(&write.body).ok()?);
                 self.replica.ring.shard_of(&decoded.ok()??.0)
             }
             Verb::Merge | Verb::Strategic => {

@@ -30,6 +30,7 @@ use crate::{
 /// The rest are queued, so that fresh events are not kept waiting.
 const SUBJECT_ALLOWANCE: usize = 32;
 const TIME_ALLOWANCE: Duration = Duration::from_secs(1);
+const SMALLEST_BATCH: usize = 2;
 const SUBJECTS_AT_ONCE: usize = 8;
 const ANSWER_LIFETIME: Duration = Duration::from_secs(5);
 /// Lost races are retried at once this many times before they count as failures.
@@ -60,6 +61,9 @@ pub(crate) struct Worker {
     subjects: BTreeMap<String, Memory>,
     /// By subject, the Events that need not be sent again.
     told: BTreeMap<String, BTreeSet<Event>>,
+    /// How many queued subjects a pass takes. It follows how many get their turn, since the steps
+    /// of the others are planned and held in memory for nothing.
+    batch: usize,
     panics: u32,
     join_trace: fn(&Span, &Trace),
 }
@@ -68,7 +72,8 @@ impl Worker {
     pub fn new(replica: Arc<Replica>, shard: Arc<Shard>, join_trace: fn(&Span, &Trace)) -> Self {
         let planner = (replica.world.planner)();
         let (gauges, subjects, told) = Default::default();
-        Self { replica, shard, gauges, gauges_changed: false, planner, subjects, told, panics: 0, join_trace }
+        let batch = SUBJECTS_AT_ONCE;
+        Self { replica, shard, gauges, gauges_changed: false, planner, subjects, told, batch, panics: 0, join_trace }
     }
 
     fn executor<'a>(&'a self, transport: &'a dyn Transport) -> Executor<'a> {
@@ -87,7 +92,7 @@ impl Worker {
     }
 
     pub fn trigger(&mut self, now: Instant) -> Trigger {
-        self.shard.coalescer.lock().take(now, SUBJECT_ALLOWANCE)
+        self.shard.coalescer.lock().take(now, self.batch)
     }
 
     /// Calls the planner. `None` if it panicked; the pass is then retried.
@@ -146,6 +151,10 @@ impl Worker {
         });
         let reports: Vec<_> = runs.buffer_unordered(SUBJECTS_AT_ONCE).collect().await;
 
+        let served = reports.iter().filter(|(_, report)| report.is_some()).count();
+        let batch = if served < reports.len() { served } else { self.batch + usize::from(served >= self.batch) };
+        self.batch = batch.clamp(SMALLEST_BATCH, SUBJECT_ALLOWANCE);
+
         let (now, mut writes) = (transport.now(), 0);
         for (subject, report) in reports {
             match report {
@@ -163,7 +172,12 @@ impl Worker {
     /// Sets the plan's timers and gauges, and returns the subjects that may run, in order.
     fn schedule(&mut self, trigger: &Trigger, mut plan: Plan, now: Instant) -> Vec<(String, Steps)> {
         self.add_chores(&mut plan);
-        let covered = |subject: &str| trigger.whole || trigger.keys.contains(subject) || subject.starts_with(CHORE);
+        let postponed: BTreeSet<_> =
+            plan.subjects.extract_if(.., |(_, steps)| steps.postponed).map(|(subject, _)| subject).collect();
+        let covered = |subject: &str| {
+            (trigger.whole || trigger.keys.contains(subject) || subject.starts_with(CHORE))
+                && !postponed.contains(subject)
+        };
         let mut stale: BTreeMap<_, _> = self.subjects.extract_if(.., |subject, _| covered(subject)).collect();
         stale.values_mut().for_each(|memory| memory.results.clear());
         let mut told: BTreeMap<_, _> = self.told.extract_if(.., |subject, _| covered(subject)).collect();
@@ -171,8 +185,11 @@ impl Worker {
 
         let mut coalescer = self.shard.coalescer.lock();
         plan.again.into_iter().filter_map(|delay| now.checked_add(delay)).for_each(|at| coalescer.whole_at(at));
+        postponed.iter().for_each(|subject| coalescer.postpone(subject, now));
+        coalescer.urgent.retain(|subject| !covered(subject));
         let mut work = Vec::new();
         for (subject, mut steps) in plan.subjects {
+            coalescer.urgent.extend(steps.urgent.then(|| subject.clone()));
             steps
                 .again
                 .into_iter()

@@ -50,6 +50,7 @@ pub struct Steps {
     pub(crate) steps: Vec<Step>,
     pub(crate) again: Option<Duration>,
     pub(crate) urgent: bool,
+    pub(crate) postponed: bool,
     pub(crate) trace: Option<Trace>,
     pub(crate) roots: Vec<Trace>,
     pub(crate) gauges: Vec<Gauge>,
@@ -97,6 +98,12 @@ impl Steps {
     pub fn urgent(&mut self) -> &mut Self {
         self.urgent = true;
         self
+    }
+
+    /// Queues the subject for a targeted pass. This pass does nothing for it, and its answers,
+    /// failures and gauges stay.
+    pub fn postpone(&mut self) {
+        self.postponed = true;
     }
 
     /// Records these steps in a trace that outlives the pass.

@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use kube::Client;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
+};
 use tracing::{Instrument, debug, error, field::Empty, info_span};
 
 use crate::{
@@ -17,6 +20,9 @@ use crate::{
     transport::{Fenced, Throttle},
 };
 
+/// A plan that takes longer no longer keeps other shards from planning.
+const PLANNING_TURN: Duration = Duration::from_millis(100);
+
 /// What a replica's shards share under one shard count.
 pub(crate) struct Running {
     pub replica: Arc<Replica>,
@@ -25,6 +31,8 @@ pub(crate) struct Running {
     clock: Arc<ServerClock>,
     throttle: Arc<Throttle>,
     feeds: Vec<Feed>,
+    /// Shards that wake together plan in turn, since each thread costs memory.
+    planning: Semaphore,
 }
 
 impl Running {
@@ -32,7 +40,9 @@ impl Running {
         let replica = Arc::new(replica);
         let feeds = replica.feeds(None).map(|id| Feed::spawn(client.clone(), &replica, id, config.watch_timeout));
         let (feeds, throttle) = (feeds.collect(), Arc::new(Throttle::new(&config)));
-        Self { replica, client, config, clock, throttle, feeds }
+        let planning =
+            Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2).min(4)));
+        Self { replica, client, config, clock, throttle, feeds, planning }
     }
 
     /// Ends when the permit closes and nothing is in flight.
@@ -138,6 +148,7 @@ impl Running {
             }
         }
         drop(observing);
+        let turn = self.planning.acquire().await;
         let (started, wall) = (Instant::now(), self.clock.now());
         let trigger = Arc::new(worker.trigger(started));
         span.record("trigger", trigger.name()).record("events", trigger.events as i64);
@@ -148,6 +159,7 @@ impl Running {
             span.record("writes", writes.await as i64);
         };
         if !trigger.whole && trigger.keys.is_empty() {
+            drop(turn);
             execute(&mut worker, Plan::default()).await;
             return Some(worker);
         }
@@ -163,11 +175,13 @@ impl Running {
 
         // On its own thread, so that a heavy plan delays neither the watches nor other shards.
         let (planning, cause) = (info_span!(parent: &span, "plan"), trigger.clone());
-        let planned = tokio::task::spawn_blocking(move || {
+        let mut planned = tokio::task::spawn_blocking(move || {
             let plan = planning.in_scope(|| worker.plan(&cause, started, wall));
             (worker, plan)
         });
-        let (mut worker, plan) = planned.await.ok()?;
+        let promptly = timeout(PLANNING_TURN, &mut planned).await;
+        drop(turn);
+        let (mut worker, plan) = if let Ok(done) = promptly { done } else { planned.await }.ok()?;
         if let Some(plan) = plan {
             execute(&mut worker, plan).await;
         }

@@ -114,7 +114,7 @@ impl Call {
 
     /// `label` is the shard label to add, where the request can carry one.
     pub fn write(write: &Write, seen: Option<&Seen>, label: Option<(&str, String)>) -> Result<Self, Failure> {
-        let mut body = write.body.clone();
+        let mut body = Value::clone(&write.body);
         let malformed = || Failure::other("the body is not an object with an object as its metadata");
         if !body.is_object() || !(body["metadata"].is_object() || body["metadata"].is_null()) {
             return Err(malformed());
@@ -174,7 +174,9 @@ impl Call {
                     Verb::Set => (Method::PATCH, "application/json-patch+json"),
                 };
                 let request = http::Request::builder().method(method).uri(format!("{path}?fieldManager=shoal"));
-                request.header(http::header::CONTENT_TYPE, content_type).body(body.to_string().into_bytes())
+                request
+                    .header(http::header::CONTENT_TYPE, content_type)
+                    .body(serde_json::to_vec(body).map_err(Failure::other)?)
             }
         };
         request.map_err(Failure::other)

@@ -51,6 +51,17 @@ impl<'a> View<'a> {
         self.trigger.whole || self.trigger.keys.contains(key)
     }
 
+    /// How many subjects are queued for later passes.
+    pub fn backlog(&self) -> usize {
+        self.trigger.backlog
+    }
+
+    /// In a whole pass: whether a targeted one for this subject is queued already. Steps that are
+    /// costly to plan can be [left to it](crate::Steps::postpone).
+    pub fn is_queued(&self, subject: &str) -> bool {
+        self.trigger.queued.contains(subject)
+    }
+
     fn table<P>(&self, input: &Handle<P>) -> &'a Table {
         &self.tables[input.index]
     }

@@ -52,7 +52,7 @@ pub struct Write {
     pub(crate) id: ObjectId,
     pub(crate) verb: Verb,
     pub(crate) subresource: Option<&'static str>,
-    pub(crate) body: Value,
+    pub(crate) body: Arc<Value>,
     /// `None` for a create, and for what follows one in the same steps.
     pub(crate) seen: Option<Seen>,
     pub(crate) optional: bool,
@@ -69,7 +69,7 @@ fn uncached(resource: &ApiResource) -> Arc<Kind> {
 
 impl Write {
     pub(crate) fn new(kind: Arc<Kind>, id: ObjectId, verb: Verb, body: Value) -> Self {
-        Self { kind, id, verb, subresource: None, body, seen: None, optional: false }
+        Self { kind, id, verb, subresource: None, body: body.into(), seen: None, optional: false }
     }
 
     pub(crate) fn on(kind: &Arc<Kind>, entry: &Entry, verb: Verb, body: Value) -> Self {
@@ -108,13 +108,13 @@ impl Write {
     /// Turns the delete of a pod into an eviction, which disruption budgets may refuse.
     pub fn as_eviction(self) -> Self {
         let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": self.body});
-        Self { verb: Verb::Post, subresource: Some("eviction"), body, ..self }
+        Self { verb: Verb::Post, subresource: Some("eviction"), body: body.into(), ..self }
     }
 
     /// A post to a subresource of the object that this write creates, by its new UID.
     /// Push it right after this write.
     pub fn then_post(&self, subresource: &'static str, body: impl Serialize) -> Self {
-        Self { verb: Verb::Post, subresource: Some(subresource), body: value(body), ..self.clone() }
+        Self { verb: Verb::Post, subresource: Some(subresource), body: value(body).into(), ..self.clone() }
     }
 
     /// Sends a patch to the `status` subresource.
@@ -133,7 +133,7 @@ impl Write {
     }
 
     fn option(mut self, name: &str, value: Value) -> Self {
-        if let (Verb::Delete, Some(options)) = (self.verb, self.body.as_object_mut()) {
+        if let (Verb::Delete, Some(options)) = (self.verb, Arc::make_mut(&mut self.body).as_object_mut()) {
             options.insert(name.into(), value);
         }
         self
@@ -149,7 +149,7 @@ impl Write {
     pub(crate) fn is_only_label(&self) -> bool {
         let labels = self.body["metadata"]["labels"].as_object();
         let label = labels.and_then(|labels| labels.iter().find(|(key, _)| key.starts_with("shoal.dev/shard.")));
-        label.is_some_and(|(key, value)| self.body == json!({"metadata": {"labels": {key: value}}}))
+        label.is_some_and(|(key, value)| *self.body == json!({"metadata": {"labels": {key: value}}}))
     }
 
     /// What it does.

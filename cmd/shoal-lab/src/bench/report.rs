@@ -94,7 +94,7 @@ fn plot(title: &str, columns: &[Column], file: &Path) -> Result<()> {
     let mut chart = frame.build_cartesian_2d(0.0..seconds * 1.02, 0..nodes)?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .x_label_formatter(&|at| format!("{at:.0}"))
         .x_desc("seconds")
         .y_desc("nodes complete")
@@ -118,7 +118,7 @@ mod tests {
     fn the_table_has_medians_and_their_ratios() {
         let run = |time| Run {
             measures: [(Measure::Time, time), (Measure::Violations, f64::from(time == 9.0))].into(),
-            progress: vec![(time, 5)],
+            progress: vec![(time, 1000)],
         };
         let column =
             |name: &str, times: &[f64]| Column { name: name.into(), runs: times.iter().copied().map(run).collect() };

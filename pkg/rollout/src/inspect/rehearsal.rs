@@ -123,7 +123,7 @@ impl Rehearsal {
                     object["status"]["conditions"] = json!([{"type": "Complete", "status": "True"}]);
                 }
                 "Node" => {
-                    let node = serde_json::from_value::<Node>(object.clone()).map(NodeInfo::from).unwrap_or_default();
+                    let node = NodeInfo::of(&object);
                     let open = node.records.into_iter().filter(|(_, record)| record.open_ticket().is_some());
                     rehearsal.admitted.extend(open.map(|(rollout, _)| (name_of(&object).into(), rollout)));
                 }
@@ -193,9 +193,10 @@ impl Rehearsal {
 
     fn finish(&mut self, id: &ObjectId) -> Option<()> {
         let pods = ApiResource::erase::<Pod>(&());
-        let pod: Pod = serde_json::from_value(self.sim.get(&pods, id)?).ok()?;
-        let (node, containers) = pod.spec.clone().and_then(|spec| spec.node_name.zip(spec.init_containers))?;
-        let work = Some(Work::from(pod)).filter(Work::is_live)?;
+        let pod = self.sim.get(&pods, id)?;
+        let (node, containers) =
+            (pod["spec"]["nodeName"].as_str()?.to_owned(), pod["spec"]["initContainers"].as_array()?);
+        let work = Some(Work::of(&pod)).filter(Work::is_live)?;
         let Purpose { name, stage, skyhook, .. } = work.purpose?;
         let log = self.logs.entry(skyhook).or_default();
 
@@ -217,7 +218,7 @@ impl Rehearsal {
             _ => String::new(),
         };
         log.stages.entry(node).or_default().push(format!("{name}:{stage}{what}"));
-        let done = containers.iter().map(|one| json!({"name": one.name, "state": {"terminated": {"exitCode": 0}}}));
+        let done = containers.iter().map(|one| json!({"name": one["name"], "state": {"terminated": {"exitCode": 0}}}));
         self.sim.patch(
             &pods,
             id,

@@ -140,7 +140,7 @@ fn halted(progress: &Progress) -> Vec<String> {
 async fn restart_on_node(nodes: &Api<Node>, rollout: &str, keys: &Keys, mut node: Node) -> Result<bool, Error> {
     let name = node.name_any();
     loop {
-        let (version, info) = (node.resource_version(), NodeInfo::from(node));
+        let (version, info) = (node.resource_version(), NodeInfo::of(&json!(node)));
         let is_spent = |package: &str| {
             info.records.get(rollout).and_then(|one| one.run(package)).is_some_and(|run| run.spent.is_some())
         };
@@ -186,7 +186,7 @@ async fn delete_failing_pods(
         .fields(&format!("spec.nodeName={node}"));
     let mut any = false;
     for pod in pods.list(&params).await.map_err(failed("list pods"))? {
-        let (name, uid, work) = (pod.name_any(), pod.uid(), Work::from(pod));
+        let (name, uid, work) = (pod.name_any(), pod.uid(), Work::of(&json!(pod)));
         if matches!(work.progress, work::Progress::Failing(_) | work::Progress::Stuck(_)) && !work.is_interrupt() {
             let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
             pods.delete(&name, &params).await.map_err(failed(format!("delete pod {name}")))?;

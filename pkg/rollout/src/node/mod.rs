@@ -108,6 +108,8 @@ pub(crate) struct Site<'a> {
     pub cx: &'a Context<'a>,
     pub node: Item<'a, NodeInfo>,
     pub works: Vec<Item<'a, Work>>,
+    /// A later pass will do its writes, so only its summaries count.
+    pub queued: bool,
 }
 
 impl Site<'_> {
@@ -128,7 +130,7 @@ pub(crate) fn plan<'a>(
     plan: &mut Plan,
 ) -> Vec<Summary<'a>> {
     let works = [&cx.inputs.pods, &cx.inputs.jobs].into_iter().flat_map(|kind| cx.view.under(kind, node.name()));
-    let site = Site { cx, node, works: works.collect() };
+    let site = Site { cx, node, works: works.collect(), queued: cx.view.is_queued(node.name()) };
     let (writes, events, asks, launching) = Default::default();
     let edit = Edit::new(node.value());
     let mut draft = Draft { edit, writes, events, asks, launching, again: None, trace: None, released_cordon: false };
@@ -167,6 +169,10 @@ pub(crate) fn plan<'a>(
         polling.insert(node.name().into(), poll);
     }
 
+    if site.queued {
+        plan.subject(node.name()).postpone();
+        return summaries;
+    }
     let Draft { edit, writes, events, asks, again, trace, .. } = draft;
     let writes: Vec<_> = edit.write(node, cx.now).into_iter().chain(writes).collect();
     if !writes.is_empty() || !asks.is_empty() || again.is_some() {

@@ -26,8 +26,9 @@ pub(crate) struct Record {
     pub cordon: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub boot_id: String,
+    /// Boxed, because a map's smallest allocation has room for eleven.
     #[serde(skip_serializing_if = "is_default")]
-    pub packages: BTreeMap<String, PackageRecord>,
+    pub packages: BTreeMap<String, Box<PackageRecord>>,
     /// Why the API server refused the last pod.
     #[serde(skip_serializing_if = "is_default")]
     pub rejected: String,

@@ -223,7 +223,7 @@ impl<'a> Visit<'a, '_> {
             record.dir = pod::dir(settings, rollout, task.name, &task.package.version);
         }
         record.run.iter_mut().for_each(|run| _ = run.since.get_or_insert(whole_seconds(self.cx.now)));
-        let Some(run) = &record.run else { return };
+        let Some(run) = record.run.as_ref().filter(|_| !self.site.queued) else { return };
         let blueprint = Blueprint {
             settings,
             rollout,
@@ -246,7 +246,7 @@ impl<'a> Visit<'a, '_> {
             && !self.summary.deferred
             && !self.rollout.intent.paused
             && self.rollout.intent.deleted.is_none();
-        if self.summary.selected && (for_all || self.needs_node_config) {
+        if self.summary.selected && !self.site.queued && (for_all || self.needs_node_config) {
             let write = metadata::ensure(self.cx, self.rollout, self.site.node, &self.draft.edit, self.node_config());
             self.draft.writes.splice(..0, write);
         }

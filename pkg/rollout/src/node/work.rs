@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::{
-        batch::v1::Job,
-        core::v1::{ContainerStatus, Pod, PodSpec, PodStatus},
+        batch::v1::JobStatus,
+        core::v1::{ContainerStatus, PodStatus},
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
     jiff::Timestamp,
@@ -26,6 +26,50 @@ pub(crate) const RUN_ANNOTATION: &str = "shoal.dev/run";
 const OUTPUT_BYTES: usize = 512;
 const PULL_FAILURES: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError"];
+
+/// As much of a pod, or of a Job's template, as is decoded.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pod {
+    metadata: ObjectMeta,
+    spec: Option<PodSpec>,
+    status: Option<PodStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodSpec {
+    node_name: Option<String>,
+    restart_policy: Option<String>,
+    active_deadline_seconds: Option<i64>,
+    init_containers: Option<Vec<Container>>,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    args: Option<Vec<String>>,
+    env: Option<Vec<Variable>>,
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    name: String,
+    value: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Job {
+    metadata: ObjectMeta,
+    spec: Option<JobSpec>,
+    status: Option<JobStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobSpec {
+    suspend: Option<bool>,
+    template: Pod,
+}
 
 /// The `package` annotation. The order of the fields is the peer's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +130,10 @@ pub(crate) struct Launch {
 }
 
 impl Work {
+    pub fn of(pod: &serde_json::Value) -> Self {
+        Pod::deserialize(pod).unwrap_or_default().into()
+    }
+
     pub fn pod_key(pod: &Pod) -> Option<String> {
         let meta = &pod.metadata;
         either(&meta.labels, "name").and(either(&meta.labels, "package"))?;
@@ -98,7 +146,7 @@ impl Work {
 
     pub fn job_key(job: &Job) -> Option<String> {
         let template = &job.spec.as_ref()?.template;
-        either(&job.metadata.labels, "name").or_else(|| either(&template.metadata.as_ref()?.labels, "name"))?;
+        either(&job.metadata.labels, "name").or_else(|| either(&template.metadata.labels, "name"))?;
         template.spec.as_ref()?.node_name.clone()
     }
 
@@ -228,7 +276,7 @@ fn tail(text: Option<&str>) -> String {
 impl From<Job> for Work {
     fn from(job: Job) -> Self {
         let (spec, status) = (job.spec.unwrap_or_default(), job.status.unwrap_or_default());
-        let template = spec.template.metadata.unwrap_or_default();
+        let template = spec.template.metadata;
         let work = Self::new(&job.metadata, Some(&template), &spec.template.spec.unwrap_or_default());
         let ended =
             |kind: &str| status.conditions.iter().flatten().find(|one| one.type_ == kind && one.status == "True");

@@ -82,6 +82,16 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
+/// A watch event's type and object.
+fn split(line: &str) -> serde_json::Result<(&str, &str)> {
+    // The API server's own layout needs no reading of the whole object.
+    let plain = || line.strip_prefix(r#"{"type":""#)?.strip_suffix("}}\n")?.split_once(r#"","object":"#);
+    match plain().filter(|(kind, _)| kind.bytes().all(|byte| byte.is_ascii_uppercase())) {
+        Some((kind, object)) => Ok((kind, &line[line.len() - object.len() - 3..line.len() - 2])),
+        None => serde_json::from_str::<Line<'_>>(line).map(|line| (line.kind, line.object.get())),
+    }
+}
+
 impl Runner {
     async fn run(self, mut wanted: watch::Receiver<u64>, listed: watch::Sender<u64>) {
         let mut retry = FIRST_RETRY;
@@ -176,9 +186,8 @@ impl Runner {
                 return Ok(());
             }
             replica.metrics.received(text.len());
-            let line: Line<'_> = serde_json::from_str(&text).map_err(Failure::other)?;
-            let json = line.object.get();
-            *version = match line.kind {
+            let (kind, json) = split(&text).map_err(Failure::other)?;
+            *version = match kind {
                 "ERROR" => {
                     return Err(serde_json::from_str::<kube::core::Status>(json).map_err(Failure::other)?.into());
                 }
@@ -195,6 +204,16 @@ impl Runner {
                 }
             };
             replica.advance(self.id, *version);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_event_is_split_in_any_layout() {
+        for line in ["{\"type\":\"ADDED\",\"object\":{\"a\":{}}}\n", "{\"object\": {\"a\":{}}, \"type\": \"ADDED\"}"] {
+            assert_eq!(super::split(line).unwrap(), ("ADDED", r#"{"a":{}}"#));
         }
     }
 }
