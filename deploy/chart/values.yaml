@@ -58,7 +58,7 @@ networks:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
 
-# Any other setting of `shoal run`, by its variable's name.
+# Any other setting of the replicas, by its variable's name. The proxies and the networks DaemonSet do not get these.
 env: {}
 
 resources:

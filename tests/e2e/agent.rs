@@ -111,7 +111,7 @@ fn a_package_goes_through_its_life_and_the_peers_flags_count() {
 }
 
 #[test]
-fn f34_the_real_exit_code_is_compared() {
+fn the_real_exit_code_is_compared() {
     let host = Host::new();
     let exits = |code: &str| json!({"path": "step.sh", "returncodes": [3], "env": {"CODE": code}});
     host.package("1.0.0", json!({"config": [exits("3")], "config-check": [exits("1"), exits("4")]}));

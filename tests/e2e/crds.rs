@@ -47,7 +47,7 @@ async fn bad_specs_are_refused_with_the_field_and_the_fix() -> Result<()> {
     refused(rollout("NodeWright", "r", "packages: {aa: {version: '1', image: 'host:5000/a:1'}}"), "remove the tag")
         .await;
 
-    // F3: `uninstall` is kept. So are unknown fields, and quantities stay as they were written.
+    // `uninstall` is kept. So are unknown fields, and quantities stay as they were written.
     let good = with_package(
         "uninstall: {enabled: true}, later: 1, resources: {cpuRequest: 1, cpuLimit: 4000m, memoryRequest: 1Gi, memoryLimit: 2Gi}",
     );

@@ -1,5 +1,4 @@
 //! End-to-end tests: real processes on a real etcd, kube-apiserver and kube-controller-manager.
-//! `case_N` is a situation in which controllers of this kind are known to have failed.
 
 mod agent;
 mod chart;

@@ -80,7 +80,7 @@ async fn a_missing_permission_namespace_or_crd_gets_one_line_that_says_what_to_d
 }
 
 #[tokio::test]
-async fn case_2_every_shard_has_one_owner_and_the_count_in_force_wins() -> Result<()> {
+async fn every_shard_has_one_owner_and_the_count_in_force_wins() -> Result<()> {
     let lab = lab(Options::nodes(0).flags(&[SHORT_LEASE])).await?;
     let mut replicas = Vec::new();
     for (size, shards) in [(1, "8"), (4, "8"), (12, "8"), (13, "5")] {

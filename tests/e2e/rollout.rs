@@ -63,7 +63,7 @@ async fn a_skyhook_completes_through_a_kill() -> Result<()> {
 }
 
 #[tokio::test]
-async fn case_13_lagging_watches_start_no_second_disruption() -> Result<()> {
+async fn lagging_watches_start_no_second_disruption() -> Result<()> {
     let lab = lab(Options { proxies: true, ..Options::nodes(3) }.flags(&[SHORT_LEASE])).await?;
     let replicas = lab.replicas(2).await?;
     let path = apply(&lab, "r", &format!("{{interruptionBudget: {{count: 1}}, {REBOOTING}}}")).await?;
@@ -80,7 +80,7 @@ async fn case_13_lagging_watches_start_no_second_disruption() -> Result<()> {
 }
 
 #[tokio::test]
-async fn case_14_a_shared_limit_holds_across_rollouts_and_a_failover() -> Result<()> {
+async fn a_shared_limit_holds_across_rollouts_and_a_failover() -> Result<()> {
     let lab = lab(Options::nodes(6).flags(&[SHORT_LEASE])).await?;
     let mut replicas = lab.replicas(3).await?;
     lab.api
@@ -98,7 +98,7 @@ async fn case_14_a_shared_limit_holds_across_rollouts_and_a_failover() -> Result
 }
 
 #[tokio::test]
-async fn case_15_nodes_in_mid_update_count_through_an_edit_and_its_revert() -> Result<()> {
+async fn nodes_in_mid_update_count_through_an_edit_and_its_revert() -> Result<()> {
     let lab = lab(Options::nodes(5).flags(&[SHORT_LEASE])).await?;
     let _replicas = lab.replicas(2).await?;
     lab.fleet.script(|_| Behaviour::Hang);
@@ -138,7 +138,7 @@ async fn cases_16_and_18_a_slow_node_holds_no_other_and_a_foreign_cordon_stays()
 }
 
 #[tokio::test]
-async fn case_17_only_a_deleted_node_frees_its_slot() -> Result<()> {
+async fn only_a_deleted_node_frees_its_slot() -> Result<()> {
     let lab = lab(Options::nodes(3).flags(&[SHORT_LEASE])).await?;
     let _replicas = lab.replicas(2).await?;
     lab.fleet.script(|pod| if pod.node == node_name(0) { Behaviour::Hang } else { Behaviour::Succeed });
@@ -167,7 +167,7 @@ async fn case_17_only_a_deleted_node_frees_its_slot() -> Result<()> {
 }
 
 #[tokio::test]
-async fn case_19_a_disruption_budget_is_respected_named_and_waited_for() -> Result<()> {
+async fn a_disruption_budget_is_respected_named_and_waited_for() -> Result<()> {
     let lab = lab(Options::nodes(1).flags(&[SHORT_LEASE])).await?;
     lab.fleet.add_workloads(0..1).await?;
     let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {WORKLOAD_LABEL: "app-0"}}});

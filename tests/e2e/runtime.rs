@@ -34,7 +34,7 @@ async fn join(widgets: &Widgets, members: &mut Vec<Member>, identity: &str) -> R
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_1_every_edit_is_acted_on_while_objects_and_replicas_come_and_go() -> Result<()> {
+async fn every_edit_is_acted_on_while_objects_and_replicas_come_and_go() -> Result<()> {
     let widgets = Widgets::new("churn").await?;
     widgets.fill(60).await?;
     let mut members = vec![widgets.join("a", |_| {}).await?];
@@ -66,7 +66,7 @@ async fn case_1_every_edit_is_acted_on_while_objects_and_replicas_come_and_go() 
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_3_shards_even_out_with_the_fewest_moves() -> Result<()> {
+async fn shards_even_out_with_the_fewest_moves() -> Result<()> {
     let (widgets, mut members) = (Widgets::new("balance").await?, Vec::new());
     for identity in ["a", "b", "c"] {
         join(&widgets, &mut members, identity).await?;
@@ -85,7 +85,7 @@ async fn case_3_shards_even_out_with_the_fewest_moves() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_4_a_stuck_shard_delays_no_other_and_is_let_go() -> Result<()> {
+async fn a_stuck_shard_delays_no_other_and_is_let_go() -> Result<()> {
     let mut widgets = Widgets::new("slow").await?;
     widgets.fill(80).await?;
     // The first pass of shard 0 blocks until the test ends.
@@ -116,7 +116,7 @@ async fn case_4_a_stuck_shard_delays_no_other_and_is_let_go() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_5_a_dependency_on_another_replica_is_found_and_followed() -> Result<()> {
+async fn a_dependency_on_another_replica_is_found_and_followed() -> Result<()> {
     let widgets = Widgets { with_dependencies: true, ..Widgets::new("depends").await? };
     let probe = widgets.api.create(&widgets.widget("probe", "one")).await?;
     let members = [widgets.join("a", |_| {}).await?, widgets.join("b", |_| {}).await?];
@@ -141,7 +141,7 @@ async fn case_5_a_dependency_on_another_replica_is_found_and_followed() -> Resul
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_6_a_handover_writes_to_no_object_and_waits_for_no_expiry() -> Result<()> {
+async fn a_handover_writes_to_no_object_and_waits_for_no_expiry() -> Result<()> {
     for (namespace, count) in [("hundred", 100), ("ten-thousand", 10_000)] {
         let widgets = Widgets { resource: ApiResource::erase::<ConfigMap>(&()), ..Widgets::new(namespace).await? };
         let ring = Ring::new(8.try_into()?);
@@ -176,7 +176,7 @@ async fn case_6_a_handover_writes_to_no_object_and_waits_for_no_expiry() -> Resu
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_8_an_owner_that_is_cut_off_in_a_long_pass_writes_nothing_after_its_deadline() -> Result<()> {
+async fn an_owner_that_is_cut_off_in_a_long_pass_writes_nothing_after_its_deadline() -> Result<()> {
     let mut widgets = Widgets::new("cut-off").await?;
     let path = api::path(&widgets.api.create(&widgets.widget("probe", "one")).await?);
     let (release, blocked) = std::sync::mpsc::channel::<()>();
@@ -203,7 +203,7 @@ async fn case_8_an_owner_that_is_cut_off_in_a_long_pass_writes_nothing_after_its
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_9_renewals_do_not_wait_behind_writes_or_a_heavy_pass() -> Result<()> {
+async fn renewals_do_not_wait_behind_writes_or_a_heavy_pass() -> Result<()> {
     let mut widgets = Widgets { resource: ApiResource::erase::<ConfigMap>(&()), ..Widgets::new("saturated").await? };
     let heavy = Arc::new(AtomicBool::new(false));
     let asked = heavy.clone();
@@ -227,7 +227,7 @@ async fn case_9_renewals_do_not_wait_behind_writes_or_a_heavy_pass() -> Result<(
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_10_an_undecodable_object_harms_only_itself() -> Result<()> {
+async fn an_undecodable_object_harms_only_itself() -> Result<()> {
     let widgets = Widgets::new("undecodable").await?;
     widgets.fill(20).await?;
     let path = api::path(&widgets.api.create(&widgets.widget("probe", 7)).await?);
@@ -248,7 +248,7 @@ async fn case_10_an_undecodable_object_harms_only_itself() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn case_11_a_silent_watch_is_noticed_and_catches_up() -> Result<()> {
+async fn a_silent_watch_is_noticed_and_catches_up() -> Result<()> {
     let widgets = Widgets::new("silent").await?;
     widgets.fill(10).await?;
     let probe = widgets.api.create(&widgets.widget("probe", "x")).await?;

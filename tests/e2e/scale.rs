@@ -64,7 +64,7 @@ async fn a_plain_package_costs_at_most_14_writes_a_node_and_idling_costs_none() 
 }
 
 #[tokio::test]
-async fn case_12_relists_of_10_000_nodes_keep_the_cache_whole_and_memory_bounded() -> Result<()> {
+async fn relists_of_10_000_nodes_keep_the_cache_whole_and_memory_bounded() -> Result<()> {
     let (lab, ring) = (lab(Options { proxies: true, ..Options::nodes(0) }).await?, Ring::new(Default::default()));
     let labelled = (0..10_000).map(|index| {
         let mut node = fleet::node(index);

@@ -19,7 +19,7 @@ fn canary(kind: &str, name: &str) -> Value {
 }
 
 #[tokio::test]
-async fn case_22_and_an_hpa_works_before_kedas_crd_arrives() -> Result<()> {
+async fn an_hpa_works_before_kedas_crd_arrives() -> Result<()> {
     let lab = lab(Options::nodes(0).flags(&[SHORT_LEASE, "--controllers=scaler"])).await?;
     lab.grant(&chart::render(&["controllers.rollout=false,controllers.scaler=true"])?).await?;
     lab.api.apply_all(&[api::open_crd("flagger.app/v1beta1", "Canary", true)]).await?;

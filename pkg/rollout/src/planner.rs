@@ -24,7 +24,7 @@ use crate::{
 const MIN_INTERVAL: Duration = Duration::from_millis(200);
 /// A whole pass costs time for each node, so large shards have fewer, and fewer still while nodes are queued.
 const PAUSE_A_NODE: Duration = Duration::from_millis(2);
-const BUSY_PAUSE_A_NODE: Duration = Duration::from_millis(20);
+const BUSY_PAUSE_A_NODE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const MISSING: &str = "missing/";
 

@@ -66,7 +66,7 @@ pub struct Args {
     /// Reopen a watch that has delivered nothing for this long
     #[arg(long, env = "SHOAL_WATCH_TIMEOUT", default_value = "65s", value_name = "DURATION", value_parser = parse_duration)]
     watch_timeout: Duration,
-    /// Let a shard go that has work, and has finished no pass for this long
+    /// Let a shard go that has work, and has made no progress for this long
     #[arg(long, env = "SHOAL_STALL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = parse_duration)]
     stall_timeout: Duration,
     /// How many objects to write for at once, per controller
@@ -75,9 +75,6 @@ pub struct Args {
     /// The most API writes a second, per controller [default: no limit]
     #[arg(long, env = "SHOAL_WRITE_RATE", value_name = "N")]
     write_rate: Option<NonZeroU32>,
-    /// About how often an idle shard gets a pass anyway
-    #[arg(long, env = "DEFAULT_INTERVAL", default_value = "10m", value_name = "DURATION", value_parser = at_least_a_minute)]
-    resync: Duration,
     #[command(flatten)]
     rollout: RolloutArgs,
     #[command(flatten)]
@@ -131,6 +128,9 @@ struct RolloutArgs {
     #[arg(long, env = "PUBLISH_LEGACY_METRICS", default_value = "true", value_name = "BOOL", action = ArgAction::Set)]
     #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     legacy_metrics: bool,
+    /// About how often an idle shard gets a pass anyway
+    #[arg(long, env = "DEFAULT_INTERVAL", default_value = "10m", value_name = "DURATION", value_parser = at_least_a_minute)]
+    resync: Duration,
     /// Keep per-node maps in status while a rollout selects at most this many nodes
     #[arg(long, env = "SHOAL_STATUS_NODE_LIMIT", default_value = "250", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=2000))]
@@ -211,7 +211,7 @@ impl Args {
     pub fn rollout(&self) -> Settings {
         let (mut settings, args) = (Settings::default(), self.rollout.clone());
         settings.namespace.clone_from(&self.namespace);
-        settings.resync = self.resync;
+        settings.resync = args.resync;
         settings.agent_image = args.agent_image;
         settings.pause_image = args.pause_image;
         settings.image_pull_secret = args.image_pull_secret.filter(|name| !name.is_empty());

@@ -1,4 +1,4 @@
-//! The two spellings of a rollout. Everything in which they differ is in this file.
+//! The two spellings of a rollout, and a table of how they differ.
 
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::{Deserialize, Serialize};

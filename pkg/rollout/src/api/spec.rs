@@ -233,7 +233,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn f29_percentages_are_exact() {
+    fn percentages_are_exact() {
         let ceiling = |percent, members| Budget { percent: Some(percent), count: None }.ceiling(members);
         assert_eq!([ceiling(29, 100), ceiling(10, 5), ceiling(0, 5), ceiling(10, 0)], [29, 1, 1, 0]);
     }

@@ -249,7 +249,7 @@ mod tests {
     }
 
     #[test]
-    fn f1_a_registry_port_is_not_a_tag() {
+    fn a_registry_port_is_not_a_tag() {
         assert_eq!(Image::parse("host:5000/x").repository, "host:5000/x");
         let image = Image::parse("host:5000/x:1.2@sha256:ab");
         assert_eq!((image.repository, image.tag, image.digest), ("host:5000/x", Some("1.2"), Some("sha256:ab")));

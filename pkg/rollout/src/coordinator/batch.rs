@@ -83,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn f28_counts_that_went_down_are_saved_and_judge_nothing() {
+    fn counts_that_went_down_are_saved_and_judge_nothing() {
         let mut state = BatchState { completed_nodes: 9, ..BatchState::fresh() };
         let limits = Limits { budget: Default::default(), strategy: None };
         evaluate(limits, &mut state, &Census { members: 10, complete: 2, ..Census::default() });

@@ -263,6 +263,7 @@ impl<'a> Conditions<'a> {
 fn progress(totals: &Totals<'_>) -> String {
     let listed = |tally: Option<&Tally>| match tally {
         None => String::new(),
+        // The peer's wording, which scripts may match.
         Some(tally) if tally.count as usize > MOST_NAMES => " (list truncated; see controller logs)".into(),
         Some(tally) => format!(" ({})", tally.names.join(", ")),
     };

@@ -40,6 +40,8 @@ use crate::{
 };
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+/// A status with per-node maps costs the API server as much as dozens of other writes.
+const STATUS_INTERVAL_A_NODE: Duration = Duration::from_millis(25);
 const CONFIG_RETRY: Duration = Duration::from_secs(5);
 
 /// What a coordinator notes between passes.
@@ -209,8 +211,8 @@ fn write_status(cx: &Context<'_>, rollout: &Rollout<'_>, status: RolloutStatus, 
     if old == status {
         return;
     }
-    if let Some(left) =
-        remaining(notes.status_written, STATUS_INTERVAL, cx.now).filter(|_| !status::is_urgent(&old, &status))
+    let interval = STATUS_INTERVAL.max(STATUS_INTERVAL_A_NODE * status.node_status.len().min(200) as u32);
+    if let Some(left) = remaining(notes.status_written, interval, cx.now).filter(|_| !status::is_urgent(&old, &status))
     {
         steps.again_in(left);
         return;

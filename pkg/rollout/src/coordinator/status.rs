@@ -116,7 +116,7 @@ pub(super) fn compartments(
     all.collect()
 }
 
-/// Whether someone may be waiting for this change. Others are written at most once a second.
+/// Whether someone may be waiting for this change. Others are written at intervals.
 pub(super) fn is_urgent(old: &RolloutStatus, new: &RolloutStatus) -> bool {
     let outline = |status: &RolloutStatus| {
         let conditions =

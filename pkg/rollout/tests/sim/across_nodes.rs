@@ -24,7 +24,7 @@ fn batches(bench: &mut Bench) -> Vec<usize> {
 }
 
 #[test]
-fn f24_batches_grow_by_their_strategy_up_to_the_ceiling() {
+fn batches_grow_by_their_strategy_up_to_the_ceiling() {
     for (strategy, sizes) in [
         ("{fixed: {initialBatch: 9}}", vec![5, 5, 5, 1]),
         ("{linear: {delta: 2}}", vec![1, 3, 5, 5, 2]),
@@ -61,7 +61,7 @@ compartments:
 }
 
 #[test]
-fn f25_f31_f33_failed_batches_halt_until_the_clis_reset() {
+fn failed_batches_halt_until_the_clis_reset() {
     for reset in [
         json!({"currentBatch": 1}),
         json!({"currentBatch": 1, "lastBatchSize": 0, "failedNodes": 0, "shouldStop": false}),
@@ -88,7 +88,7 @@ fn f25_f31_f33_failed_batches_halt_until_the_clis_reset() {
 }
 
 #[test]
-fn f31_a_missing_policy_blocks_and_policy_edits_are_followed() {
+fn a_missing_policy_blocks_and_policy_edits_are_followed() {
     let mut bench = Bench::new(SKYHOOK, 4);
     bench.apply(POLICIED);
     assert_eq!((bench.status(), bench.node_status("n0")), ("blocked".into(), "unknown".into()));
@@ -98,7 +98,7 @@ fn f31_a_missing_policy_blocks_and_policy_edits_are_followed() {
 }
 
 #[test]
-fn f28_a_version_change_resets_batches_once() {
+fn a_version_change_resets_batches_once() {
     let mut bench = Bench::new(SKYHOOK, 7);
     bench.policy(&policy(9, "{exponential: {}}")).apply("{deploymentPolicy: p, packages: {aa: {version: '2'}}}");
     bench.finish("n0 aa:apply").finish("n0 aa:config").apply("packages: {aa: {version: '1'}}");
@@ -107,7 +107,7 @@ fn f28_a_version_change_resets_batches_once() {
 }
 
 #[test]
-fn f27_node_order_is_fixed_at_admission_and_restarted_only_by_the_cli() {
+fn node_order_is_fixed_at_admission_and_restarted_only_by_the_cli() {
     let mut bench = Bench::new(SKYHOOK, 5);
     bench.apply("{interruptionBudget: {count: 3}, packages: {aa: {}}}").run_except("n0").run();
     let orders = |bench: &mut Bench| {
@@ -127,7 +127,7 @@ fn f27_node_order_is_fixed_at_admission_and_restarted_only_by_the_cli() {
 }
 
 #[test]
-fn f26_nodes_that_an_earlier_rollout_holds_do_not_use_up_the_budget() {
+fn nodes_that_an_earlier_rollout_holds_do_not_use_up_the_budget() {
     let mut bench = Bench::new(SKYHOOK, 2);
     bench
         .apply_to("first", "{priority: 1, packages: {zz: {}}}")
@@ -169,7 +169,7 @@ fn ignored_and_tainted_nodes_are_blocked_and_take_no_slot() {
 }
 
 #[test]
-fn f30_a_new_node_is_tainted_until_its_required_rollouts_are_complete() {
+fn a_new_node_is_tainted_until_its_required_rollouts_are_complete() {
     let mut bench = Bench::new(NODEWRIGHT, 0);
     bench.apply_to("first", "{priority: 1, packages: {zz: {}}}");
     bench.apply(

@@ -61,7 +61,7 @@ fn a_stage_timeout_ends_an_attempt_and_a_whole_interrupt() {
 }
 
 #[test]
-fn f8_failing_pulls_and_failed_pods_are_noticed() {
+fn failing_pulls_and_failed_pods_are_noticed() {
     let pulling = json!({"state": {"waiting": {"reason": "ImagePullBackOff", "message": "not found"}}});
     for (kind, state) in [(SKYHOOK, "erroring"), (NODEWRIGHT, "in_progress")] {
         let mut bench = Bench::new(kind, 1);

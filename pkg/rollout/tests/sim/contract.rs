@@ -77,7 +77,7 @@ fn an_interrupt_pod_carries_the_merged_payload() {
 }
 
 #[test]
-fn f1_a_registry_port_survives_and_a_stray_tag_is_reported() {
+fn a_registry_port_survives_and_a_stray_tag_is_reported() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench.apply("packages: {aa: {image: 'host:5000/x:9'}}");
     assert_eq!(bench.pod("n0 aa:apply")["spec"]["initContainers"][0]["image"], "host:5000/x:1");
@@ -85,7 +85,7 @@ fn f1_a_registry_port_survives_and_a_stray_tag_is_reported() {
 }
 
 #[test]
-fn f2_f21_an_invalid_object_is_blocked_by_name_and_holds_up_no_other() {
+fn an_invalid_object_is_blocked_by_name_and_holds_up_no_other() {
     let cycle = "packages: {aa: {dependsOn: {cc: '1'}}, bb: {dependsOn: {aa: '1'}}, cc: {dependsOn: {bb: '1'}}}";
     for (name, spec, kind, cause) in [
         ("a", cycle, "DependencyGraphInvalid", "cycle"),
@@ -106,14 +106,14 @@ fn f2_f21_an_invalid_object_is_blocked_by_name_and_holds_up_no_other() {
 }
 
 #[test]
-fn f4_an_edit_that_causes_no_work_is_observed() {
+fn an_edit_that_causes_no_work_is_observed() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench.apply("packages: {aa: {}}").run().apply("priority: 7");
     assert_eq!((bench.status(), &bench.object("r")["status"]["observedGeneration"]), ("complete".into(), &json!(2)));
 }
 
 #[test]
-fn f11_the_node_config_map_names_the_agents_tag() {
+fn the_node_config_map_names_the_agents_tag() {
     let mut bench =
         Bench::with(SKYHOOK, 1, |settings| settings.agent_image = Some("host:5000/agent:v7@sha256:ab".into()));
     bench.apply(REBOOTING).patch_node("n0", json!({"metadata": {"labels": {"rack": "7"}}}));
@@ -174,7 +174,7 @@ fn a_large_rollout_leaves_the_node_maps_out_and_says_so() {
 }
 
 #[test]
-fn f32_package_counts_add_up_over_stages_and_states() {
+fn package_counts_add_up_over_stages_and_states() {
     let mut bench = Bench::new(NODEWRIGHT, 3);
     bench.apply("packages: {aa: {}}").finish("n0 aa:apply").fail("n1 aa:apply");
     for prefix in ["nodewright", "skyhook"] {
@@ -187,7 +187,7 @@ fn f32_package_counts_add_up_over_stages_and_states() {
 }
 
 #[test]
-fn f35_a_pause_keeps_the_counts() {
+fn a_pause_keeps_the_counts() {
     let mut bench = Bench::new(SKYHOOK, 2);
     bench.apply("packages: {aa: {}}").run().switch("pause", true);
     assert_eq!((bench.status(), bench.node_status("n0")), ("paused".into(), "paused".into()));

@@ -15,7 +15,7 @@ fn refuse_evictions_of(bench: &mut Bench, pod: &'static str) {
 }
 
 #[test]
-fn f5_only_our_own_cordon_is_lifted_and_only_by_its_last_holder() {
+fn only_our_own_cordon_is_lifted_and_only_by_its_last_holder() {
     let mut bench = Bench::new(SKYHOOK, 2);
     bench.patch_node("n0", json!({"spec": {"unschedulable": true}})).apply(REBOOTING);
     bench.annotate("n1", "cordon_other", Some("true")).run();
@@ -32,7 +32,7 @@ fn a_cordon_that_is_lifted_midway_is_put_back_as_our_own() {
 }
 
 #[test]
-fn f6_a_node_that_stops_matching_is_released() {
+fn a_node_that_stops_matching_is_released() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench.apply("nodeSelectors: {matchLabels: {pool: gpu}}").apply(REBOOTING);
     bench.patch_node("n0", json!({"metadata": {"labels": {"pool": "cpu"}}}));
@@ -41,7 +41,7 @@ fn f6_a_node_that_stops_matching_is_released() {
 }
 
 #[test]
-fn f13_pods_must_be_gone_before_any_interrupt_and_daemons_and_mirrors_stay() {
+fn pods_must_be_gone_before_any_interrupt_and_daemons_and_mirrors_stay() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench.apply("packages: {aa: {}}").run();
     bench.workload("slow", "n0", "metadata: {finalizers: [example.com/slow]}");
@@ -56,7 +56,7 @@ fn f13_pods_must_be_gone_before_any_interrupt_and_daemons_and_mirrors_stay() {
 }
 
 #[test]
-fn f36_package_pods_are_exempt_by_label_and_the_kinds_differ_on_the_rest() {
+fn package_pods_are_exempt_by_label_and_the_kinds_differ_on_the_rest() {
     for (kind, left) in
         [(SKYHOOK, ["tolerant", "system", "package"]), (NODEWRIGHT, ["tolerant", "wildcard", "package"])]
     {
@@ -95,7 +95,7 @@ fn protected_pods_are_waited_for_outside_the_drain_timeout() {
 }
 
 #[test]
-fn f21_a_refused_eviction_holds_only_its_node_and_then_times_out() {
+fn a_refused_eviction_holds_only_its_node_and_then_times_out() {
     for kind in Kind::ALL {
         let mut bench = Bench::new(kind, 2);
         bench.workload("guarded", "n0", "{}");

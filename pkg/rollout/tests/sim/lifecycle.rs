@@ -10,7 +10,7 @@ const REMOVABLE: &str = "packages: {aa: {uninstall: {enabled: true}, interrupt: 
 const UNINSTALL: &str = "packages: {aa: {uninstall: {apply: true}}}";
 
 #[test]
-fn f14_a_package_waits_for_all_its_dependencies_and_is_updated_behind_finished_dependants() {
+fn a_package_waits_for_all_its_dependencies_and_is_updated_behind_finished_dependants() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench.apply("packages: {aa: {configMap: {f: one}}, bb: {dependsOn: {aa: '1'}}, cc: {dependsOn: {bb: '1', dd: '1'}}, dd: {}}");
     assert_eq!(bench.run_except("dd").running(), ["n0 dd:apply"]);
@@ -20,14 +20,14 @@ fn f14_a_package_waits_for_all_its_dependencies_and_is_updated_behind_finished_d
 }
 
 #[test]
-fn f15_serial_runs_one_pod_at_a_time_on_every_node() {
+fn serial_runs_one_pod_at_a_time_on_every_node() {
     let mut bench = Bench::new(SKYHOOK, 2);
     assert_eq!(bench.apply("{serial: true, packages: {aa: {}, bb: {}}}").running(), ["n0 aa:apply", "n1 aa:apply"]);
     assert_eq!(bench.run().history("n1"), ["aa:apply", "aa:config", "bb:apply", "bb:config"]);
 }
 
 #[test]
-fn f16_a_lost_pod_or_a_dropped_interrupt_starts_nothing_over() {
+fn a_lost_pod_or_a_dropped_interrupt_starts_nothing_over() {
     let mut bench = Bench::new(SKYHOOK, 1);
     let lost = bench.apply(REBOOTING).run_except("post").pod("n0 aa:post-interrupt");
     bench.sim.delete(&pods(), &id(&lost));
@@ -37,7 +37,7 @@ fn f16_a_lost_pod_or_a_dropped_interrupt_starts_nothing_over() {
 }
 
 #[test]
-fn f17_the_interrupt_waits_for_every_runnable_package_and_a_skipped_one_can_carry_it() {
+fn the_interrupt_waits_for_every_runnable_package_and_a_skipped_one_can_carry_it() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench.apply("packages: {aa: {interrupt: {type: reboot}}, bb: {interrupt: {type: noop}}}");
     assert_eq!(bench.run_except("bb").running(), ["n0 bb:apply"]);
@@ -62,7 +62,7 @@ fn an_upgrade_replaces_the_entry_and_a_downgrade_applies_beside_it() {
 }
 
 #[test]
-fn f12_the_budget_binds_upgrades_config_edits_reruns_and_uninstalls() {
+fn the_budget_binds_upgrades_config_edits_reruns_and_uninstalls() {
     for kind in Kind::ALL {
         let mut bench = Bench::new(kind, 16);
         bench.apply("interruptionBudget: {count: 4}").apply(REMOVABLE).run();
@@ -107,7 +107,7 @@ fn a_config_edit_is_held_until_every_node_has_finished() {
 }
 
 #[test]
-fn f18_a_later_node_gets_its_own_interrupt_and_a_deleted_key_counts() {
+fn a_later_node_gets_its_own_interrupt_and_a_deleted_key_counts() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench.apply("packages: {aa: {interrupt: {type: reboot}, configMap: {a: one, b: one}}}").run().history("n0");
     assert_eq!(bench.apply("packages: {aa: {configMap: {b: null}}}").run().history("n0"), ["aa:config"]);
@@ -117,7 +117,7 @@ fn f18_a_later_node_gets_its_own_interrupt_and_a_deleted_key_counts() {
 }
 
 #[test]
-fn f18_a_fix_reaches_a_failing_node_and_others_still_apply_first() {
+fn a_fix_reaches_a_failing_node_and_others_still_apply_first() {
     let mut bench = Bench::new(SKYHOOK, 2);
     bench
         .apply("{interruptionBudget: {count: 1}, packages: {aa: {configMap: {f: broken}}}}")
@@ -147,7 +147,7 @@ fn a_config_map_that_is_edited_or_deleted_by_hand_is_restored_and_runs_nothing()
 }
 
 #[test]
-fn f19_a_corrected_script_reaches_a_failing_uninstall() {
+fn a_corrected_script_reaches_a_failing_uninstall() {
     let mut bench = Bench::new(SKYHOOK, 1);
     let failing = bench.apply(REMOVABLE).run().apply(UNINSTALL).fail("n0 aa:uninstall").pod("n0 aa:uninstall");
     assert_eq!(bench.condition("UninstallFailed")["reason"], "UninstallPodFailing");
@@ -157,7 +157,7 @@ fn f19_a_corrected_script_reaches_a_failing_uninstall() {
 }
 
 #[test]
-fn f20_an_uninstall_starts_from_a_failure_and_always_ends_its_cycle() {
+fn an_uninstall_starts_from_a_failure_and_always_ends_its_cycle() {
     let mut bench = Bench::new(SKYHOOK, 1);
     assert_eq!(bench.apply(REMOVABLE).fail("n0 aa:apply").apply(UNINSTALL).running(), ["n0 aa:uninstall"]);
     let state = bench.annotation("n0", "nodeState_r").unwrap().replace("in_progress", "complete");
@@ -196,7 +196,7 @@ fn a_removable_package_cannot_be_dropped_while_a_node_has_it() {
 }
 
 #[test]
-fn f22_deletion_uninstalls_and_removes_exactly_its_own_keys() {
+fn deletion_uninstalls_and_removes_exactly_its_own_keys() {
     for kind in Kind::ALL {
         let mut bench = Bench::new(kind, 1);
         bench.apply(REMOVABLE).apply("packages: {kept: {}}").apply_to("x_r", "{}").run().history("n0");
@@ -221,7 +221,7 @@ fn f22_deletion_uninstalls_and_removes_exactly_its_own_keys() {
 }
 
 #[test]
-fn f21_malformed_state_stops_only_its_node_and_is_never_overwritten() {
+fn malformed_state_stops_only_its_node_and_is_never_overwritten() {
     let mut bench = Bench::new(SKYHOOK, 2);
     bench
         .apply("packages: {aa: {}}")
@@ -249,7 +249,7 @@ fn preflight_state_is_refused_by_name() {
 }
 
 #[test]
-fn f9_the_entry_is_saved_before_the_pod_and_a_stale_result_is_discarded() {
+fn the_entry_is_saved_before_the_pod_and_a_stale_result_is_discarded() {
     let mut bench = Bench::new(SKYHOOK, 1);
     bench
         .sim
@@ -262,7 +262,7 @@ fn f9_the_entry_is_saved_before_the_pod_and_a_stale_result_is_discarded() {
 }
 
 #[test]
-fn f7_a_write_from_a_stale_view_loses_no_entry() {
+fn a_write_from_a_stale_view_loses_no_entry() {
     let mut bench = Bench::new(SKYHOOK, 1);
     let pod = bench.apply("packages: {aa: {}}").pod("n0 aa:apply");
     bench.sim.intercept(|write| if write.resource().kind == "Node" { Fate::Delay } else { Fate::Land });
@@ -276,7 +276,7 @@ fn f7_a_write_from_a_stale_view_loses_no_entry() {
 }
 
 #[test]
-fn f10_only_a_real_edit_makes_a_pod_stale() {
+fn only_a_real_edit_makes_a_pod_stale() {
     let mut bench = Bench::new(SKYHOOK, 1);
     let mut pod = bench
         .apply("packages: {aa: {env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]}}")
@@ -288,7 +288,7 @@ fn f10_only_a_real_edit_makes_a_pod_stale() {
 }
 
 #[test]
-fn f23_a_retry_keeps_its_resource_id_and_directory_and_a_new_interrupt_does_not() {
+fn a_retry_keeps_its_resource_id_and_directory_and_a_new_interrupt_does_not() {
     let mut bench = Bench::new(SKYHOOK, 1);
     let first = bench.apply(REBOOTING).run_except("interrupt").pod("n0 aa:interrupt");
     bench.apply("priority: 3").sim.delete(&pods(), &id(&first));

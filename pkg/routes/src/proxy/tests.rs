@@ -110,7 +110,7 @@ fn what_no_route_depends_on_causes_no_pass() {
 }
 
 #[test]
-fn case_20_churn_neither_reloads_nor_delays_a_backend() {
+fn churn_neither_reloads_nor_delays_a_backend() {
     let mut bench = Bench::new();
     for round in 0..200 {
         bench.sim.put(slice(&format!("x{}", round % 7), "other", &at(&format!("10.1.0.{round}"))));
@@ -124,7 +124,7 @@ fn case_20_churn_neither_reloads_nor_delays_a_backend() {
 }
 
 #[test]
-fn case_21_a_burst_reloads_once_an_interval_and_a_lone_change_at_once() {
+fn a_burst_reloads_once_an_interval_and_a_lone_change_at_once() {
     let mut bench = Bench::new();
     for round in 0..100 {
         bench.sim.put(ingress("a", &format!("h{round}.test")));
