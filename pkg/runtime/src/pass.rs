@@ -289,3 +289,43 @@ impl Worker {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Node;
+
+    use super::*;
+    use crate::{Input, ShardId, Sim, World};
+
+    #[test]
+    fn a_postponed_subject_keeps_its_gauge_and_gets_its_turn() {
+        let mut world = World::new("test");
+        let nodes = world.input(
+            Input::filtered().project(|node: Node| node.metadata.labels.unwrap_or_default()).wakes(|change, wake| {
+                wake.key(change.key);
+                wake.all();
+            }),
+        );
+        world.plan(move |view, plan| {
+            for node in view.iter(&nodes).filter(|node| view.covers(node.key())) {
+                let steps = plan.subject(node.key());
+                steps.extend(node.contains_key("doomed").then(|| node.delete()));
+                if view.is_queued(node.key()) {
+                    steps.postpone();
+                } else {
+                    steps.gauge(Gauge::new(node.name(), "", 1));
+                }
+            }
+        });
+        let mut sim = Sim::new(world);
+        let mut put = |labels: serde_json::Value| {
+            for index in 0..100 {
+                sim.put(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("n{index}"), "labels": labels}}));
+            }
+            sim.tick(Duration::from_secs(1));
+            (sim.step(ShardId(0)).writes().len(), sim.gauges().len(), sim.settle().writes().len())
+        };
+        assert_eq!(put(json!(null)), (0, SUBJECTS_AT_ONCE, 0));
+        assert_eq!(put(json!({"doomed": "yes"})), (SUBJECTS_AT_ONCE, 100, 100 - SUBJECTS_AT_ONCE));
+    }
+}

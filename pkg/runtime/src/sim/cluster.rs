@@ -22,11 +22,11 @@ pub(super) fn identify(object: &Value) -> (TypeKey, ObjectId) {
     ((text(&object["apiVersion"]), text(&object["kind"])), id)
 }
 
-pub(super) struct Event {
+pub(super) struct Event<T = Value> {
     pub kind: TypeKey,
     pub version: u64,
-    pub old: Option<Value>,
-    pub new: Option<Value>,
+    pub old: Option<T>,
+    pub new: Option<T>,
 }
 
 #[derive(Default)]
@@ -78,6 +78,7 @@ impl Cluster {
         let old = self.get(&kind, &id).cloned();
         let changed = old.as_ref().is_some_and(|old| old["spec"] != object["spec"]);
         let meta = &mut object["metadata"];
+        meta.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         if let Some(old) = old.as_ref().map(|old| &old["metadata"]) {
             for field in ["uid", "creationTimestamp", "resourceVersion"] {
                 meta[field] = old[field].clone();

@@ -2,7 +2,12 @@
 
 mod cluster;
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    borrow::Borrow,
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{FutureExt, executor::block_on, future::BoxFuture};
 use k8s_openapi::jiff::Timestamp;
@@ -15,7 +20,9 @@ use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use self::cluster::{Cluster, Event, identify, matches, type_of};
 use crate::{
     Failure, Gauge, Metrics, ObjectId, Plan, Query, ShardCount, ShardId, World, Write,
+    cache::decode::ShardLabel,
     input::Placement,
+    object::Entry,
     pass::Worker,
     replica::{FeedId, Replica},
     shard::Shard,
@@ -24,6 +31,8 @@ use crate::{
 
 /// More passes than this per object, with no time passing, is taken for a loop.
 const PASSES_PER_OBJECT: usize = 200;
+
+const RING: &str = "sim";
 
 type Gate = Box<dyn FnMut(&Write) -> Fate + Send>;
 
@@ -74,13 +83,33 @@ struct Server {
     now: Instant,
 }
 
+/// An object beside the shard that its label names, which is read once for all members.
+struct Filed<T> {
+    object: T,
+    under: Option<ShardId>,
+}
+
+impl<T: Borrow<Value>> Filed<T> {
+    fn new(label: &ShardLabel, object: T) -> Self {
+        let under = object.borrow()["metadata"]["labels"][&label.key].as_str().and_then(|value| label.parse(value));
+        Self { object, under }
+    }
+
+    /// The entry that a feed has for it, if any. The selector for strays names every shard, and is slow to read.
+    fn entry(&self, replica: &Replica, feed: FeedId, query: &Query) -> Option<Entry> {
+        let object = self.object.borrow();
+        let ours = replica.source(feed.input).placement != Placement::Labelled || self.under == feed.shard;
+        (ours && matches(query, object)).then(|| replica.decode(feed.input, feed.shard, &object.to_string()).ok())?
+    }
+}
+
 /// A shard, on a replica of its own.
 struct Member {
     worker: Worker,
-    /// Each query leaves the shard label out; see [`selects`].
+    /// Each query leaves the shard label out; see [`Filed::entry`].
     feeds: Vec<(FeedId, Query)>,
     /// Events that its watches have yet to deliver.
-    inbox: VecDeque<Arc<Event>>,
+    inbox: VecDeque<Arc<Event<Filed<Value>>>>,
     lagging: bool,
 }
 
@@ -197,7 +226,7 @@ impl Sim {
     /// Gives a shard to a new owner, which knows only what is stored.
     pub fn failover(&mut self, shard: ShardId) {
         self.start();
-        self.members[usize::from(shard.0)] = self.join(shard);
+        self.members[usize::from(shard.0)] = self.join([shard]).remove(0);
     }
 
     /// Changes the shard count, and so every owner.
@@ -266,29 +295,37 @@ impl Sim {
 
     fn start(&mut self) {
         if self.members.is_empty() {
-            self.members = self.count.shards().map(|shard| self.join(shard)).collect();
+            self.members = self.join(self.count.shards());
         }
     }
 
-    fn join(&mut self, shard: ShardId) -> Member {
+    fn join(&mut self, shards: impl IntoIterator<Item = ShardId>) -> Vec<Member> {
         self.publish();
-        let replica = Arc::new(Replica::new(self.world.clone(), "sim", self.count, Metrics::new().ring("sim")));
-        let worker = Worker::new(replica.clone(), replica.open(shard), |_, _| {});
-        let feeds = replica.feeds(None).chain(replica.feeds(Some(shard)));
-        let feeds: Vec<_> = feeds.map(|feed| (feed, replica.whole_input(feed.input))).collect();
-        let server = self.server.get_mut();
-        for (feed, query) in &feeds {
-            let all = server.cluster.objects.get(&type_of(&query.resource)).into_iter().flat_map(|all| all.values());
-            let found = all.filter(|object| selects(&replica, *feed, query, object));
-            let entries = found.filter_map(|object| replica.decode(feed.input, feed.shard, &object.to_string()).ok());
-            replica.listed(*feed, entries.map(Arc::new).collect(), server.cluster.version);
-        }
-        worker.shard.coalescer.lock().whole_at(server.now);
-        Member { worker, feeds, inbox: VecDeque::new(), lagging: false }
+        let (server, label) = (&*self.server.get_mut(), ShardLabel::new(RING, self.count));
+        let stored: BTreeMap<_, Vec<_>> = (server.cluster.objects.iter())
+            .map(|(kind, all)| (kind, all.values().map(|object| Filed::new(&label, object)).collect()))
+            .collect();
+        let join = |shard| {
+            let replica = Arc::new(Replica::new(self.world.clone(), RING, self.count, Metrics::new().ring(RING)));
+            let worker = Worker::new(replica.clone(), replica.open(shard), |_, _| {});
+            let feeds = replica.feeds(None).chain(replica.feeds(Some(shard)));
+            let feeds: Vec<_> = feeds.map(|feed| (feed, replica.whole_input(feed.input))).collect();
+            for (feed, query) in &feeds {
+                let all = stored.get(&type_of(&query.resource)).into_iter().flatten();
+                let entries = all.filter_map(|object| object.entry(&replica, *feed, query));
+                replica.listed(*feed, entries.map(Arc::new).collect(), server.cluster.version);
+            }
+            worker.shard.coalescer.lock().whole_at(server.now);
+            Member { worker, feeds, inbox: VecDeque::new(), lagging: false }
+        };
+        shards.into_iter().map(join).collect()
     }
 
     fn publish(&mut self) {
-        for event in self.server.get_mut().cluster.events.drain(..).map(Arc::new) {
+        let label = ShardLabel::new(RING, self.count);
+        for Event { kind, version, old, new } in self.server.get_mut().cluster.events.drain(..) {
+            let [old, new] = [old, new].map(|object| object.map(|object| Filed::new(&label, object)));
+            let event = Arc::new(Event { kind, version, old, new });
             self.members.iter_mut().for_each(|member| member.inbox.push_back(event.clone()));
         }
     }
@@ -319,14 +356,6 @@ impl Sim {
     }
 }
 
-/// Whether a feed has the object. The selector for strays names every shard, and is slow to read.
-fn selects(replica: &Replica, feed: FeedId, query: &Query, object: &Value) -> bool {
-    let filed_under =
-        || object["metadata"]["labels"][&replica.label.key].as_str().and_then(|value| replica.label.parse(value));
-    (replica.source(feed.input).placement != Placement::Labelled || filed_under() == feed.shard)
-        && matches(query, object)
-}
-
 impl Member {
     fn deliver(&mut self) {
         let replica = &self.worker.replica;
@@ -334,10 +363,7 @@ impl Member {
             let ours =
                 |query: &Query| (&query.resource.api_version, &query.resource.kind) == (&event.kind.0, &event.kind.1);
             for (feed, query) in self.feeds.iter().filter(|(_, query)| ours(query)) {
-                let decode = |object: &Option<Value>| {
-                    let object = object.as_ref().filter(|object| selects(replica, *feed, query, object))?;
-                    replica.decode(feed.input, feed.shard, &object.to_string()).ok()
-                };
+                let decode = |object: &Option<Filed<Value>>| object.as_ref()?.entry(replica, *feed, query);
                 if let Some(entry) = decode(&event.new) {
                     replica.arrived(*feed, entry);
                 } else if let Some(mut entry) = decode(&event.old) {
