@@ -14,12 +14,16 @@ use shoal_lab::{
 
 use crate::{REBOOTING, SHORT_LEASE, apply, lab, rollout};
 
+/// Gives up only if no further node completes, so a slow machine cannot fail it.
 async fn until_complete(lab: &Lab, name: &str, nodes: usize) -> Result<()> {
-    eventually("nodes to be complete", async || {
-        ensure!(lab.checker.complete(name) >= nodes, "{} are", lab.checker.complete(name));
-        Ok(())
-    })
-    .await
+    for count in 1..=nodes {
+        eventually("one more node to be complete", async || {
+            ensure!(lab.checker.complete(name) >= count, "{} are", lab.checker.complete(name));
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(())
 }
 
 async fn until_running(lab: &Lab, pods: usize) -> Result<Vec<Value>> {
@@ -43,6 +47,7 @@ async fn two_hundred_nodes_through_a_kill(kind: &str) -> Result<()> {
     replicas.remove(1).kill()?;
     Lab::balanced(&replicas).await?;
     println!("{kind}: the dead replica's shards worked again after {:.1?}", killed.elapsed());
+    until_complete(&lab, "r", 200).await?;
     assert_eq!(lab.complete(&path).await?["status"]["completeNodes"], "200/200");
 
     let verdict = lab.checker.verdict(&Rules { cordon_first: true, ..Rules::budget(20) }).await?.ok()?;
@@ -210,10 +215,10 @@ async fn a_foreground_deletion_uninstalls_and_leaves_nothing() -> Result<()> {
             "apis/shoal.dev/v1alpha1/%/rollouts",
             "apis/shoal.dev/v1alpha1/%/shardreports",
         ] {
-            ensure!(
-                lab.api.list(&format!("/{}", kind.replace('%', "namespaces/skyhook"))).await?.is_empty(),
-                "{kind} are left"
-            );
+            // Kubernetes itself gives each namespace that one.
+            let path =
+                format!("/{}?fieldSelector=metadata.name!=kube-root-ca.crt", kind.replace('%', "namespaces/skyhook"));
+            ensure!(lab.api.list(&path).await?.is_empty(), "{kind} are left");
         }
         Ok(())
     })

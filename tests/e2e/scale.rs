@@ -74,18 +74,20 @@ async fn relists_of_10_000_nodes_keep_the_cache_whole_and_memory_bounded() -> Re
     });
     lab.api.create_all(labelled).await?;
     let replica = &lab.replicas(1).await?[0];
-    let (steady, one_list) =
-        (replica.process.usage()?.rss_mib, replica.metrics().await?.sum("shoal_watch_bytes_total"));
-    for lists in [2.0, 3.0, 4.0] {
-        replica.proxy().expire_watches();
-        eventually("a relist", async || {
-            let metrics = replica.metrics().await?;
+    let listed = async || {
+        eventually("a list by each shard, and one of strays", async || {
+            let (watches, metrics) = (replica.proxy().open_watches("/api/v1/nodes"), replica.metrics().await?);
             // A lapsed permit hides a shard's gauges, so only a full set says anything.
             assert!(metrics.working().len() < 16 || metrics.sum_where("shoal_shard_objects", "\"Node\"") == 10_000.0);
-            ensure!(metrics.sum("shoal_watch_bytes_total") > one_list * (lists - 0.01));
-            Ok(())
+            ensure!(watches == 17, "{watches} are watching");
+            Ok(metrics.sum("shoal_watch_bytes_total"))
         })
-        .await?;
+        .await
+    };
+    let (one_list, steady) = (listed().await?, replica.process.usage()?.rss_mib);
+    for lists in [2.0, 3.0, 4.0] {
+        replica.proxy().expire_watches();
+        assert!(listed().await? > one_list * (lists - 0.01));
     }
     let usage = replica.process.usage()?;
     println!("memory: {steady:.0} MiB steady, {:.0} at the peak, {:.0} after", usage.peak_rss_mib, usage.rss_mib);

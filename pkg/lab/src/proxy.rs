@@ -51,7 +51,8 @@ struct Shared {
     rng: Mutex<fastrand::Rng>,
     /// Watches opened under an earlier value deliver nothing more.
     era: watch::Sender<u64>,
-    expiry: tokio::sync::Notify,
+    /// The path of each open watch. Dropping its sender expires it.
+    watches: Mutex<Vec<(String, oneshot::Sender<()>)>>,
     trap: Mutex<Option<(Matcher, oneshot::Sender<Held>)>>,
 }
 
@@ -86,7 +87,7 @@ impl Proxy {
             faults,
             rng,
             era,
-            expiry: Default::default(),
+            watches: Default::default(),
             trap: Mutex::default(),
         });
         let served = shared.clone();
@@ -114,7 +115,12 @@ impl Proxy {
 
     /// Ends every open watch with 410 Gone, so that the replica must list again.
     pub fn expire_watches(&self) {
-        self.shared.expiry.notify_waiters();
+        self.shared.watches.lock().clear();
+    }
+
+    /// How many watches of this path are open.
+    pub fn open_watches(&self, path: &str) -> usize {
+        self.shared.watches.lock().iter().filter(|(of, expiry)| of == path && !expiry.is_closed()).count()
     }
 
     /// Keeps back the next request for which `matches(method, path, body)` holds. The replica
@@ -185,9 +191,11 @@ impl Shared {
 
         // Read ahead, so that lag delays every event alike instead of adding up.
         let (sender, events) = futures::channel::mpsc::unbounded();
-        let shared = self.clone();
+        let (expiry, expired) = oneshot::channel();
+        self.watches.lock().retain(|(_, expiry)| !expiry.is_closed());
+        self.watches.lock().push((path.clone(), expiry));
         let reader = AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut chunks = std::pin::pin!(body.into_data_stream().take_until(shared.expiry.notified()));
+            let mut chunks = std::pin::pin!(body.into_data_stream().take_until(expired));
             while let Some(Ok(chunk)) = chunks.next().await {
                 let _ = sender.unbounded_send((Instant::now(), Some(chunk)));
             }
