@@ -171,6 +171,10 @@ impl Cluster {
         self.sandbox.path(&format!("audit-{}.log", server.address.port()))
     }
 
+    pub fn etcd_url(&self) -> &str {
+        &self.etcd_url
+    }
+
     /// Discards etcd's history, as its periodic compaction does.
     pub async fn compact(&self) -> Result<()> {
         let list = self.api().await?.get("/api/v1/namespaces?limit=1").await?;
