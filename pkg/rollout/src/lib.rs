@@ -1,29 +1,52 @@
 //! Rolls host packages over Kubernetes nodes within a budget: the controller for the `NodeWright`
 //! and `Skyhook` kinds.
 //!
-//! A node's shard does all work on that node (`node`), and sums its nodes up in a report (`survey`).
-//! The shard of a rollout's name admits nodes and draws conclusions about all (`coordinator`).
-//! All of them are pure functions of a view.
+//! A node's shard does all work on that node, and sums its nodes up in a report. The shard of a
+//! rollout's name is its coordinator: it admits nodes, and draws conclusions about all of them.
+//! All of this is a pure function of a view.
+//!
+//! The code is in rooms. A room imports only from those below it:
+//!
+//! | Room | What is in it |
+//! |---|---|
+//! | `inspect` | Answers for the `shoal` commands. It only reads |
+//! | `control` | What the commands change: pause and retry |
+//! | `controller` | Runs the controller in a replica |
+//! | `shard` | One pass over a shard, its reports, and its slots under DisruptionLimits |
+//! | `coordinator` | The ledger, admission, and a rollout's status |
+//! | `node` | One node's work: facts, phase, step. **A new phase goes in `node/phase`** |
+//! | `gates` | What holds work back. **A new gate goes here** |
+//! | `handover` | All that exists only because of the peer |
+//! | `runner` | A stage as a pod |
+//! | `changes` | The write to a Node, and Events |
+//! | `observe` | What a pass sees of rollouts, Nodes, pods and ConfigMaps |
+//! | `rules` | Lifecycle, tickets and batches, with no Kubernetes in them |
+//! | `settings` | The controller's settings |
+//! | `api` | The stored formats: the peer's and shoal's own |
+//! | `syntax` | Durations, versions, selectors and names |
 
 #![warn(missing_docs)]
 
 mod api;
+mod changes;
+mod controller;
 mod coordinator;
-mod events;
-mod inputs;
+mod gates;
+mod handover;
 pub mod inspect;
-mod limits;
-mod model;
 mod node;
-mod objects;
-mod peer;
-mod planner;
+mod observe;
+mod rules;
+mod runner;
 mod settings;
-mod survey;
+mod shard;
+mod syntax;
 #[cfg(test)]
 mod ticket_model;
 
-pub use api::{crds::crds, kind::Kind, values::parse_duration};
-pub use peer::{PEER_ACTIVE, run};
-pub use planner::world;
+pub use api::{crds::crds, peer::kind::Kind};
+pub use controller::run;
+pub use handover::leader_lease::PEER_ACTIVE;
 pub use settings::{PullPolicy, RuntimeTaint, Settings};
+pub use shard::pass::world;
+pub use syntax::duration::parse_duration;

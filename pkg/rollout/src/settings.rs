@@ -4,9 +4,9 @@ use std::{str::FromStr, time::Duration};
 
 use k8s_openapi::api::core::v1::Taint;
 
-use crate::api::{
-    kind::Kind,
-    values::{is_label_key, is_label_value},
+use crate::{
+    api::peer::kind::Kind,
+    syntax::names::{is_label_key, is_label_value},
 };
 
 /// The rollout controller's settings. Start from [`Settings::default`] and set fields.

@@ -10,22 +10,27 @@ use stateright::{Checker, Model, Property};
 
 use crate::{
     api::{
-        ledger::Ledger,
-        policy::{DEFAULT_COMPARTMENT, Limits},
-        report::{Basis, Candidate, Census, Report},
-        spec::Budget,
+        own::{
+            ledger::Ledger,
+            record::HeldTicket,
+            report::{Basis, Candidate, Census, Report},
+        },
+        peer::{
+            policy::{DEFAULT_COMPARTMENT, Limits},
+            spec::Budget,
+        },
     },
     coordinator::{
         admission::{self, Round},
         totals::Totals,
     },
-    node::ticket::{self, Held, Standing},
+    rules::ticket::{self, Standing},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Node {
     version: u8,
-    held: Option<Held>,
+    held: Option<HeldTicket>,
     cordoned: bool,
     done: bool,
 }
@@ -73,7 +78,7 @@ struct World {
 enum Step {
     /// A coordinator's pass. If `true`, its write is delayed and another takes over.
     Coordinate(bool),
-    Work(usize, bool),
+    StagePod(usize, bool),
     Report(usize),
     Sync(usize),
     Land,
@@ -122,7 +127,7 @@ impl Rules {
         let wants = Self::wants(world, index);
         let standing = Standing { wants, may_start: true, mid_work: node.cordoned, busy: pod.is_some() };
         let offer = cached.ledger.ticket_for(&self.names[index]).last();
-        let held = ticket::next(node.held.as_ref(), &cached.uid, offer, standing, Held::default);
+        let held = ticket::next(node.held.as_ref(), &cached.uid, offer, standing, HeldTicket::default);
         let working = wants && held.as_ref().is_some_and(|held| held.open);
         let set = |next| Write::Node(index, next);
         Some(match pod {
@@ -214,7 +219,7 @@ impl Model for Rules {
 
     fn actions(&self, world: &World, steps: &mut Vec<Step>) {
         for late in [false].into_iter().chain(world.may_delay.then_some(true)) {
-            steps.extend([Step::Coordinate(late), Step::Work(0, late), Step::Work(1, late)]);
+            steps.extend([Step::Coordinate(late), Step::StagePod(0, late), Step::StagePod(1, late)]);
         }
         steps.extend([Step::Report(0), Step::Report(1), Step::Sync(0), Step::Sync(1), Step::Land, Step::Unignore]);
         steps.extend(world.may_lose_ledger.then_some(Step::LoseLedger));
@@ -228,7 +233,7 @@ impl Model for Rules {
         };
         match step {
             Step::Coordinate(late) => send(self.coordinate(before)?, late),
-            Step::Work(index, late) => send(self.work(before, index)?, late),
+            Step::StagePod(index, late) => send(self.work(before, index)?, late),
             Step::Land => {
                 send(before.late.clone()?, false);
                 world.late = None;

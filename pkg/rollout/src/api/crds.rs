@@ -3,7 +3,10 @@
 use kube::api::ApiResource;
 use serde_json::{Value, json};
 
-use super::{kind::Kind, ledger, limit, report};
+use super::{
+    own::{ledger, limit, report},
+    peer::kind::Kind,
+};
 
 /// The CRD of every kind that the rollout controller uses.
 pub fn crds() -> Vec<Value> {

@@ -10,13 +10,17 @@ use k8s_openapi::jiff::Timestamp;
 use sha2::Digest;
 use shoal_runtime::Ring;
 
-use super::{batch, totals::Totals};
-use crate::api::{
-    ledger::{Batch, Ledger, Ticket},
-    policy::Limits,
-    report::{Candidate, Report},
-    status::BatchState,
-    values::{remaining, whole_seconds},
+use super::totals::Totals;
+use crate::{
+    api::{
+        own::{
+            ledger::{Batch, Ledger, Ticket},
+            report::{Candidate, Report},
+        },
+        peer::{policy::Limits, status::BatchState},
+    },
+    rules::batch,
+    syntax::time::{remaining, whole_seconds},
 };
 
 /// Keeps the ledger under 100 KB. Tickets leave it once taken, so this is no budget.

@@ -5,21 +5,25 @@ use k8s_openapi::jiff::Timestamp;
 use super::{Findings, totals::Totals};
 use crate::{
     api::{
-        ledger::Size,
-        report::{Flag, MOST_NAMES, Tally},
-        state::{State, Status},
-        status::Condition,
-        validate::{Problem, Reason},
-        values::{Image, whole_seconds},
+        own::{
+            ledger::Size,
+            report::{Flag, MOST_NAMES, Tally},
+        },
+        peer::{
+            state::{State, Status},
+            status::Condition,
+            validate::{Problem, Reason},
+        },
     },
-    model::Rollout,
+    observe::rollout::RolloutView,
+    syntax::{image::Image, time::whole_seconds},
 };
 
 /// These are repeated under the kind's prefix.
 const TWINNED: [&str; 5] = ["Ready", "TaintNotTolerable", "NodesIgnored", "ApplyPackage", "DeploymentPolicyNotFound"];
 
 pub(super) struct Conditions<'a> {
-    rollout: &'a Rollout<'a>,
+    rollout: &'a RolloutView<'a>,
     now: Timestamp,
     pub all: Vec<Condition>,
 }
@@ -34,7 +38,7 @@ fn first_names(tally: &Tally) -> String {
 }
 
 impl<'a> Conditions<'a> {
-    pub fn new(rollout: &'a Rollout<'a>, now: Timestamp) -> Self {
+    pub fn new(rollout: &'a RolloutView<'a>, now: Timestamp) -> Self {
         Self { rollout, now: whole_seconds(now), all: Vec::new() }
     }
 
@@ -212,7 +216,7 @@ impl<'a> Conditions<'a> {
                 "Enable it, so that its packages can be uninstalled",
             ),
             (
-                uninstalling && !rollout.may_start(),
+                uninstalling && !crate::gates::rollout::are_open(rollout),
                 "BlockedWithPendingUninstall",
                 "Fix what blocks it, so that its packages can be uninstalled",
             ),

@@ -8,16 +8,20 @@ use shoal_runtime::Write;
 use super::{headcount::Headcount, totals::Totals};
 use crate::{
     api::{
-        self,
-        ledger::Ledger,
-        report::Flag,
-        spec::Package,
-        state::{State, entry_key},
+        own::{ledger::Ledger, report::Flag},
+        peer::{
+            spec::Package,
+            state::{State, entry_key},
+        },
     },
-    inputs::coordinator_key,
-    model::{Context, Rollout},
-    node::lifecycle::Goal,
-    objects::{ALIAS, CHANGED_KEYS, LiveConfig, REVISION, file_digests},
+    observe::{
+        context::Context,
+        inputs::coordinator_key,
+        package_config_map::{ALIAS, CHANGED_KEYS, PackageConfigMap, REVISION, file_digests},
+        rollout::RolloutView,
+    },
+    rules::lifecycle::Goal,
+    syntax::digest::digest,
 };
 
 #[derive(Default)]
@@ -40,7 +44,7 @@ struct Wanted<'a> {
 
 pub(super) fn plan(
     cx: &Context<'_>,
-    rollout: &Rollout<'_>,
+    rollout: &RolloutView<'_>,
     ledger: &mut Ledger,
     totals: Option<&Totals<'_>>,
     headcount: &mut Headcount,
@@ -66,7 +70,7 @@ pub(super) fn plan(
         configs.changed_keys.extend((!keys.is_empty()).then(|| (name.clone(), keys.clone())));
 
         let files = file_digests(&package.config_map);
-        let digest = api::digest(&files);
+        let digest = digest(&files);
         let in_use = !frozen && !package.config_map.is_empty() && rollout.goal(package) != Goal::Leave;
         let Some(item) = config.live else {
             if in_use {
@@ -112,10 +116,10 @@ pub(super) fn plan(
 
 /// The keys to record, if the edit may go out now.
 fn release(
-    rollout: &Rollout<'_>,
+    rollout: &RolloutView<'_>,
     name: &str,
     package: &Package,
-    live: &LiveConfig,
+    live: &PackageConfigMap,
     files: &BTreeMap<String, String>,
     totals: Option<&Totals<'_>>,
 ) -> Option<Vec<String>> {
@@ -144,10 +148,10 @@ fn release(
 /// The object to create, or the merge patch for `live`.
 fn render(
     cx: &Context<'_>,
-    rollout: &Rollout<'_>,
+    rollout: &RolloutView<'_>,
     name: &str,
     package: &Package,
-    live: Option<&LiveConfig>,
+    live: Option<&PackageConfigMap>,
     wanted: &Wanted<'_>,
 ) -> Value {
     let mut metadata = rollout.owned_metadata(cx.settings, &rollout.configs[name].name);

@@ -4,17 +4,22 @@ use shoal_runtime::Gauge;
 
 use super::{Findings, status, totals::Totals};
 use crate::{
-    Settings,
-    api::{
+    api::own::wait::WaitReason,
+    api::peer::{
         kind::Kind,
         policy::Strategy,
         state::{Stage, State, Status, entry_key},
     },
-    model::Rollout,
-    node::wait::Wait,
+    observe::rollout::RolloutView,
+    settings::Settings,
 };
 
-pub(super) fn all(settings: &Settings, rollout: &Rollout<'_>, findings: &Findings<'_>, status: Status) -> Vec<Gauge> {
+pub(super) fn all(
+    settings: &Settings,
+    rollout: &RolloutView<'_>,
+    findings: &Findings<'_>,
+    status: Status,
+) -> Vec<Gauge> {
     let gauge = |name: &str, help, value: u32| Gauge::new(name, help, value.into());
     let by_status = Status::ALL.iter().map(|one| {
         gauge("status", "1 for the rollout's status", (*one == status).into()).label("status", one.as_str())
@@ -43,7 +48,7 @@ pub(super) fn all(settings: &Settings, rollout: &Rollout<'_>, findings: &Finding
 }
 
 /// Under one name for both kinds, for dashboards and alerts.
-fn own(rollout: &Rollout<'_>, findings: &Findings<'_>) -> Vec<Gauge> {
+fn own(rollout: &RolloutView<'_>, findings: &Findings<'_>) -> Vec<Gauge> {
     let nodes = findings.totals.into_iter().flat_map(|totals| {
         Status::ALL.iter().map(|one| {
             Gauge::new("shoal_rollout_nodes", "A rollout's nodes by status", totals.with_status(*one).into())
@@ -53,8 +58,10 @@ fn own(rollout: &Rollout<'_>, findings: &Findings<'_>) -> Vec<Gauge> {
     let halted = findings.ledger.halted().next().is_some();
     let halted = Gauge::new("shoal_rollout_halted", "1 if failed batches have halted a rollout", halted.into());
     let queued = findings.totals.map(|totals| {
-        let behind =
-            totals.reasons.iter().filter(|(reason, _)| reason.starts_with(&Wait::Earlier(String::new()).group()));
+        let behind = totals
+            .reasons
+            .iter()
+            .filter(|(reason, _)| matches!(reason.reason(), Some(WaitReason::EarlierRollout { .. })));
         Gauge::new(
             "shoal_rollout_nodes_queued",
             "Nodes that wait for an earlier rollout",
@@ -64,7 +71,7 @@ fn own(rollout: &Rollout<'_>, findings: &Findings<'_>) -> Vec<Gauge> {
     nodes.chain(queued).chain([halted]).map(|gauge| gauge.label("rollout", rollout.name)).collect()
 }
 
-fn packages(rollout: &Rollout<'_>, totals: &Totals<'_>, gauges: &mut Vec<Gauge>) {
+fn packages(rollout: &RolloutView<'_>, totals: &Totals<'_>, gauges: &mut Vec<Gauge>) {
     for (name, package) in &rollout.spec.packages {
         let count = totals.packages.get(entry_key(name, &package.version).as_str()).cloned().unwrap_or_default();
         let gauge = |metric: &str, help, value: u32| {
@@ -84,7 +91,7 @@ fn packages(rollout: &Rollout<'_>, totals: &Totals<'_>, gauges: &mut Vec<Gauge>)
     }
 }
 
-fn compartments(rollout: &Rollout<'_>, findings: &Findings<'_>, totals: &Totals<'_>, gauges: &mut Vec<Gauge>) {
+fn compartments(rollout: &RolloutView<'_>, findings: &Findings<'_>, totals: &Totals<'_>, gauges: &mut Vec<Gauge>) {
     let Ok(policy) = rollout.policy else { return };
     let statuses = status::compartments(rollout, findings, totals);
     for (name, limits) in rollout.compartments() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use shoal_runtime::{Query, Steps};
 
-use crate::{api::values::remaining, model::Context};
+use crate::{observe::context::Context, syntax::time::remaining};
 
 const RETRY: Duration = Duration::from_millis(500);
 /// After this many counts in a row that each differed from the last, the fleet is in churn.

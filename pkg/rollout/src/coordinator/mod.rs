@@ -1,7 +1,7 @@
 //! Everything about a rollout that needs all nodes. The shard of the rollout's name does it.
 
 pub mod admission;
-mod batch;
+pub mod basis;
 mod conditions;
 mod configs;
 mod gauges;
@@ -25,18 +25,20 @@ use self::{
 };
 use crate::{
     api::{
-        kind::Kind,
-        ledger::Ledger,
-        report::{self, Flag},
-        state::Status,
-        status::RolloutStatus,
-        validate::Problem,
-        values::remaining,
+        own::{
+            ledger::Ledger,
+            report::{self, Flag},
+            sealed::Sealed,
+        },
+        peer::{kind::Kind, state::Status, status::RolloutStatus, validate::Problem},
     },
-    events::Note,
-    inputs::{Inputs, coordinated, coordinator_key},
-    model::{Context, Rollout},
-    objects::Sealed,
+    changes::events::Note,
+    observe::{
+        context::Context,
+        inputs::{Inputs, coordinated, coordinator_key},
+        rollout::RolloutView,
+    },
+    syntax::time::remaining,
 };
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
@@ -77,8 +79,8 @@ pub(crate) fn names<'a>(view: &View<'a>, inputs: &'a Inputs) -> BTreeSet<&'a str
 }
 
 /// The sum of all shards' reports, if each describes the rollout as it is now.
-pub(crate) fn totals<'a>(cx: &Context<'a>, rollout: &Rollout<'_>) -> Option<Totals<'a>> {
-    let basis = rollout.basis(cx.view);
+pub(crate) fn totals<'a>(cx: &Context<'a>, rollout: &RolloutView<'_>) -> Option<Totals<'a>> {
+    let basis = crate::coordinator::basis::of(rollout, cx.view);
     let reports = cx.view.ring().count().shards().map(|shard| {
         let stored = cx.view.get(&cx.inputs.reports, &cx.id(&report::name(rollout.name, shard))).found()?;
         stored.value().content.as_ref().filter(|report| report.basis == basis && report.shard == shard.0)
@@ -88,7 +90,7 @@ pub(crate) fn totals<'a>(cx: &Context<'a>, rollout: &Rollout<'_>) -> Option<Tota
 
 pub(crate) fn plan(cx: &Context<'_>, name: &str, notes: &mut Notes, steps: &mut Steps) {
     let finalized =
-        |rollout: &&Rollout<'_>| rollout.intent.deleted.is_some() && !ownership::has_finalizer(&rollout.object);
+        |rollout: &&RolloutView<'_>| rollout.intent.deleted.is_some() && !ownership::has_finalizer(&rollout.object);
     let Some(rollout) = cx.rollout(name).filter(|rollout| !finalized(rollout)) else {
         steps.extend(ownership::retire(cx, name, false));
         return ownership::sweep(cx, name, steps);
@@ -113,7 +115,7 @@ pub(crate) fn plan(cx: &Context<'_>, name: &str, notes: &mut Notes, steps: &mut 
         let preference = ledger.preference.clone();
         upkeep::follow_totals(rollout, &mut ledger, totals, cx.settings);
         // Reports made under another preference have put nodes in other compartments.
-        if rollout.may_start() && !order_reset && ledger.preference == preference {
+        if crate::gates::rollout::are_open(rollout) && !order_reset && ledger.preference == preference {
             admit(cx, rollout, &mut ledger, totals, &mut headcount, steps);
         }
         let nothing_owed = configs_settled && configs.held.is_empty() && rollout.unchecked_removals().next().is_none();
@@ -145,7 +147,7 @@ pub(crate) fn plan(cx: &Context<'_>, name: &str, notes: &mut Notes, steps: &mut 
 
 fn admit(
     cx: &Context<'_>,
-    rollout: &Rollout<'_>,
+    rollout: &RolloutView<'_>,
     ledger: &mut Ledger,
     totals: &Totals<'_>,
     headcount: &mut Headcount,
@@ -195,7 +197,7 @@ fn write_configs(
     notes.config_failure.as_ref().map(|(_, message)| message.clone())
 }
 
-fn write_ledger(cx: &Context<'_>, rollout: &Rollout<'_>, ledger: &Ledger, steps: &mut Steps) {
+fn write_ledger(cx: &Context<'_>, rollout: &RolloutView<'_>, ledger: &Ledger, steps: &mut Steps) {
     if let Some(item) = rollout.ledger_item() {
         steps.extend((rollout.ledger() != Some(ledger)).then(|| item.set("spec", Sealed::spec(ledger))));
         return;
@@ -206,7 +208,13 @@ fn write_ledger(cx: &Context<'_>, rollout: &Rollout<'_>, ledger: &Ledger, steps:
     steps.push(Write::create(&cx.inputs.ledgers, object));
 }
 
-fn write_status(cx: &Context<'_>, rollout: &Rollout<'_>, status: RolloutStatus, notes: &mut Notes, steps: &mut Steps) {
+fn write_status(
+    cx: &Context<'_>,
+    rollout: &RolloutView<'_>,
+    status: RolloutStatus,
+    notes: &mut Notes,
+    steps: &mut Steps,
+) {
     let old = rollout.object.value().status.clone().unwrap_or_default();
     if old == status {
         return;

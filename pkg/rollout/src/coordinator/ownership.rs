@@ -4,18 +4,22 @@ use serde_json::json;
 use shoal_runtime::{Item, ObjectId, Query, Steps, Write};
 
 use crate::{
-    api::{kind::Kind, status::Condition, values::whole_seconds},
-    inputs::coordinator_key,
-    model::{Context, Rollout},
-    objects::{Object, SUPERSEDED},
+    api::peer::{kind::Kind, status::Condition},
+    observe::{
+        context::Context,
+        inputs::coordinator_key,
+        rollout::RolloutView,
+        rollout_object::{RolloutObject, SUPERSEDED},
+    },
+    syntax::time::whole_seconds,
 };
 
-pub(super) fn has_finalizer(object: &Object) -> bool {
+pub(super) fn has_finalizer(object: &RolloutObject) -> bool {
     object.finalizers.contains(&object.intent.kind.finalizer())
 }
 
 /// Adds the finalizer and the version stamp. Only metadata is touched, so the generation stays.
-pub(super) fn claim(rollout: &Rollout<'_>) -> Option<Write> {
+pub(super) fn claim(rollout: &RolloutView<'_>) -> Option<Write> {
     let object = rollout.object;
     let mut metadata = json!({});
     if !has_finalizer(&object) {
@@ -27,7 +31,7 @@ pub(super) fn claim(rollout: &Rollout<'_>) -> Option<Write> {
     (metadata != json!({})).then(|| object.patch(json!({"metadata": metadata})))
 }
 
-pub(super) fn let_go(object: Item<'_, Object>) -> Write {
+pub(super) fn let_go(object: Item<'_, RolloutObject>) -> Write {
     let others: Vec<_> = object.finalizers.iter().filter(|one| **one != object.intent.kind.finalizer()).collect();
     object.patch(json!({"metadata": {"finalizers": others}}))
 }

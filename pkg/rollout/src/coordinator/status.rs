@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use super::{Findings, conditions::Conditions, totals::Totals};
 use crate::{
     api::{
-        ledger::Size,
-        spec::Sequencing,
-        state::Status,
-        status::{BatchState, CompartmentStatus, RolloutStatus},
+        own::ledger::Size,
+        peer::{
+            spec::Sequencing,
+            state::Status,
+            status::{BatchState, CompartmentStatus, RolloutStatus},
+        },
     },
-    model::{Context, Rollout},
+    observe::{context::Context, rollout::RolloutView},
 };
 
 /// `None` while the reports are not in and nothing else needs saying.
-pub(super) fn mirror(cx: &Context<'_>, rollout: &Rollout<'_>, findings: &Findings<'_>) -> Option<RolloutStatus> {
+pub(super) fn mirror(cx: &Context<'_>, rollout: &RolloutView<'_>, findings: &Findings<'_>) -> Option<RolloutStatus> {
     let Findings { ledger, totals, problem, .. } = findings;
     let complete = ledger.complete == Some(rollout.intent.generation);
     let unconfirmed = totals.is_some_and(|totals| totals.all_complete() && !complete && problem.is_none());
@@ -46,7 +48,7 @@ pub(super) fn mirror(cx: &Context<'_>, rollout: &Rollout<'_>, findings: &Finding
     Some(mirror)
 }
 
-fn roll_up(cx: &Context<'_>, rollout: &Rollout<'_>, findings: &Findings<'_>, complete: bool) -> Status {
+fn roll_up(cx: &Context<'_>, rollout: &RolloutView<'_>, findings: &Findings<'_>, complete: bool) -> Status {
     let any = |status| findings.totals.is_some_and(|totals| totals.with_status(status) > 0);
     let earlier = cx.rollouts.iter().take_while(|other| other.name != rollout.name);
     let mut gates = earlier.filter(|other| other.spec.sequencing == Sequencing::All && other.holds_back());
@@ -64,7 +66,7 @@ fn roll_up(cx: &Context<'_>, rollout: &Rollout<'_>, findings: &Findings<'_>, com
     }
 }
 
-fn fill(mirror: &mut RolloutStatus, rollout: &Rollout<'_>, findings: &Findings<'_>, totals: &Totals<'_>) {
+fn fill(mirror: &mut RolloutStatus, rollout: &RolloutView<'_>, findings: &Findings<'_>, totals: &Totals<'_>) {
     let ledger = findings.ledger;
     mirror.nodes_in_progress = totals.with_status(Status::InProgress) + totals.with_status(Status::Erroring);
     mirror.complete_nodes = format!("{}/{}", totals.all.complete, totals.all.members);
@@ -96,7 +98,7 @@ fn fill(mirror: &mut RolloutStatus, rollout: &Rollout<'_>, findings: &Findings<'
 }
 
 pub(super) fn compartments(
-    rollout: &Rollout<'_>,
+    rollout: &RolloutView<'_>,
     findings: &Findings<'_>,
     totals: &Totals<'_>,
 ) -> BTreeMap<String, CompartmentStatus> {

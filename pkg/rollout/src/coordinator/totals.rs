@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::api::{
-    report::{Census, Flag, PackageCount, Report, Tally},
-    state::Status,
+    own::report::{Census, Flag, PackageCount, Report, Tally},
+    peer::state::Status,
 };
 
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub(crate) struct Totals<'a> {
     pub matches: BTreeMap<&'a str, u32>,
     pub statuses: BTreeMap<Status, Tally>,
     pub flags: BTreeMap<Flag, Tally>,
-    pub reasons: BTreeMap<&'a str, Tally>,
+    pub reasons: BTreeMap<&'a crate::api::own::wait::WaitCode, Tally>,
     pub packages: BTreeMap<&'a str, PackageCount>,
     pub latest: Option<&'a (Timestamp, String)>,
 }

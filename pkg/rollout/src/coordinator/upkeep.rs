@@ -2,22 +2,24 @@
 
 use super::{headcount::Headcount, totals::Totals};
 use crate::{
-    Settings,
     api::{
-        ledger::{Accepted, Batch, Ledger, Size},
-        policy::Strategy,
-        state::entry_key,
-        status::BatchState,
-        validate::{Problem, Reason},
+        own::ledger::{Accepted, Batch, Ledger, Size},
+        peer::{
+            policy::Strategy,
+            state::entry_key,
+            status::BatchState,
+            validate::{Problem, Reason},
+        },
     },
-    model::Rollout,
+    observe::rollout::RolloutView,
+    settings::Settings,
 };
 
 /// Up to this many nodes, every stage raises Events.
 const SMALL: u32 = 25;
 
 /// A ledger that goes on from what status says, which is all that a lost one or the peer leaves.
-pub(super) fn seed(rollout: &Rollout<'_>, shards: usize) -> Ledger {
+pub(super) fn seed(rollout: &RolloutView<'_>, shards: usize) -> Ledger {
     let status = rollout.status;
     let states = status.compartment_statuses.iter().filter_map(|(name, one)| Some((name, one.batch_state?)));
     // The old CLI's reset leaves the counters set, which batch 1 cannot otherwise have.
@@ -37,7 +39,7 @@ pub(super) fn seed(rollout: &Rollout<'_>, shards: usize) -> Ledger {
     ledger
 }
 
-fn resets_itself(rollout: &Rollout<'_>) -> bool {
+fn resets_itself(rollout: &RolloutView<'_>) -> bool {
     let own =
         rollout.spec.deployment_policy_options.map(|options| options.reset_batch_state_on_completion.unwrap_or(true));
     let policy = rollout.policy.as_ref().ok().copied().flatten();
@@ -51,7 +53,7 @@ fn reset(ledger: &mut Ledger, compartment: Option<&str>) {
     }
 }
 
-fn accept(rollout: &Rollout<'_>, ledger: &mut Ledger) {
+fn accept(rollout: &RolloutView<'_>, ledger: &mut Ledger) {
     if rollout.intent.problem.is_some() {
         return;
     }
@@ -69,7 +71,7 @@ fn accept(rollout: &Rollout<'_>, ledger: &mut Ledger) {
 
 /// Takes in the resets that were written into status. Returns whether the node order was reset;
 /// no ticket may be issued until status has stopped saying so, or two nodes would get 0.
-pub(super) fn fold_resets(rollout: &Rollout<'_>, ledger: &mut Ledger) -> bool {
+pub(super) fn fold_resets(rollout: &RolloutView<'_>, ledger: &mut Ledger) -> bool {
     for (name, shown) in &rollout.status.compartment_statuses {
         let Some((shown, own)) = shown.batch_state.zip(ledger.compartments.get(name)) else { continue };
         let mark = format!("batch/{name}");
@@ -88,7 +90,7 @@ pub(super) fn fold_resets(rollout: &Rollout<'_>, ledger: &mut Ledger) -> bool {
 
 /// Accepts the spec's packages, unless that would drop an uninstall that some node still needs.
 pub(super) fn check_packages(
-    rollout: &Rollout<'_>,
+    rollout: &RolloutView<'_>,
     ledger: &mut Ledger,
     totals: Option<&Totals<'_>>,
     headcount: &mut Headcount,
@@ -109,7 +111,7 @@ pub(super) fn check_packages(
 }
 
 /// Follows the fleet: which compartment claims a node, and how much is said about each.
-pub(super) fn follow_totals(rollout: &Rollout<'_>, ledger: &mut Ledger, totals: &Totals<'_>, settings: &Settings) {
+pub(super) fn follow_totals(rollout: &RolloutView<'_>, ledger: &mut Ledger, totals: &Totals<'_>, settings: &Settings) {
     ledger.size = match totals.all.members {
         members if members > settings.status_node_limit => Size::Large,
         members if members > SMALL => Size::Medium,
@@ -130,7 +132,7 @@ pub(super) fn follow_totals(rollout: &Rollout<'_>, ledger: &mut Ledger, totals: 
 }
 
 /// Records whether all nodes are complete, which opens the gates of later rollouts.
-pub(super) fn conclude(rollout: &Rollout<'_>, ledger: &mut Ledger, complete: bool, headcount: &mut Headcount) {
+pub(super) fn conclude(rollout: &RolloutView<'_>, ledger: &mut Ledger, complete: bool, headcount: &mut Headcount) {
     let generation = Some(rollout.intent.generation);
     if !complete {
         ledger.complete = None;

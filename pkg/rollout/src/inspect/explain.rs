@@ -20,14 +20,13 @@ use shoal_runtime::{Item, ObjectId, Plan, Sim, World};
 
 use super::{Error, name_of, object_name, progress::open, snapshot, text};
 use crate::{
-    Settings,
     api::{
-        kind::Kind,
-        report::{self, Report},
+        own::report::{self, Report},
+        peer::kind::Kind,
     },
-    inputs::Inputs,
-    model::{Context, Rollout},
-    node::{self, Summary, drain, info::NodeInfo, wait::Wait},
+    node::{self, Summary, drain, wait::Wait},
+    observe::{context::Context, inputs::Inputs, node::ObservedNode, rollout::RolloutView},
+    settings::Settings,
 };
 
 /// How one node stands.
@@ -148,8 +147,8 @@ fn look(settings: &Settings, name: &str, objects: Vec<Value>, around: Surroundin
 
 fn standing(
     cx: &Context<'_>,
-    rollout: &Rollout<'_>,
-    node: Item<'_, NodeInfo>,
+    rollout: &RolloutView<'_>,
+    node: Item<'_, ObservedNode>,
     summary: &Summary<'_>,
     around: &Surroundings,
 ) -> Standing {
@@ -194,8 +193,8 @@ fn standing(
 
 fn holders(
     cx: &Context<'_>,
-    rollout: &Rollout<'_>,
-    node: Item<'_, NodeInfo>,
+    rollout: &RolloutView<'_>,
+    node: Item<'_, ObservedNode>,
     wait: &Wait,
     around: &Surroundings,
 ) -> Vec<String> {

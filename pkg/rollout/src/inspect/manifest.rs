@@ -5,8 +5,12 @@ use serde_json::{Value, json};
 
 use super::{object_name, text};
 use crate::{
-    api::{self, kind::Kind, limit, validate},
-    objects::{Object, PolicyObject, Raw},
+    api::{
+        decode::{RawObject, decode},
+        own::limit,
+        peer::{kind::Kind, validate},
+    },
+    observe::{policy::PolicyObject, rollout_object::RolloutObject},
 };
 
 /// A valid NodeWright, Skyhook, DeploymentPolicy or DisruptionLimit.
@@ -57,18 +61,18 @@ impl Manifest {
                 message: format!("{field} is an unknown field; check its spelling and indentation"),
             });
         }
-        let (metadata, unknown) = api::decode::<ObjectMeta>("metadata", &object["metadata"])?;
+        let (metadata, unknown) = decode::<ObjectMeta>("metadata", &object["metadata"])?;
         validate::unknown_fields(&unknown).map_or(Ok(()), |problem| Err(problem.message))?;
         let name = metadata.name.as_deref().ok_or("metadata.name: give it one".to_owned())?;
         object_name(name).map_err(|problem| format!("metadata.name: {problem}"))?;
 
         let kept = json!({"name": name, "labels": metadata.labels, "annotations": metadata.annotations});
-        let raw = Raw { metadata, spec: object["spec"].clone(), status: Value::Null };
+        let raw = RawObject { metadata, spec: object["spec"].clone(), status: Value::Null };
         let problem = match role {
-            Role::Rollout(kind) => Object::new(kind, raw).intent.problem.map(|problem| problem.message),
+            Role::Rollout(kind) => RolloutObject::new(kind, raw).intent.problem.map(|problem| problem.message),
             Role::Policy => PolicyObject::from(raw).policy.err(),
             Role::Limit => {
-                let (spec, unknown) = api::decode::<limit::LimitSpec>("spec", &raw.spec)?;
+                let (spec, unknown) = decode::<limit::LimitSpec>("spec", &raw.spec)?;
                 let selector = spec.node_selector.problem().map(|problem| format!("spec.nodeSelector: {problem}"));
                 validate::unknown_fields(&unknown).map(|problem| problem.message).or(selector)
             }

@@ -13,6 +13,8 @@ mod snapshot;
 use kube::{Api, api::DynamicObject};
 use serde_json::Value;
 
+use crate::api::peer::kind::Kind;
+
 pub use self::{
     explain::{Explanation, Failure, Standing, explain},
     manifest::{BadManifest, Manifest},
@@ -20,7 +22,6 @@ pub use self::{
     progress::{Compartment, Group, Notice, Progress, progress},
     retry::{Retried, retry, set_paused},
 };
-use crate::api::kind::Kind;
 
 /// Why a question could not be answered, or an order not carried out.
 #[derive(Debug, thiserror::Error)]

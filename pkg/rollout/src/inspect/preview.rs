@@ -23,9 +23,13 @@ use super::{
     snapshot,
 };
 use crate::{
-    Settings,
-    api::{self, kind::Kind, report, spec::Spec},
-    objects::SUPERSEDED,
+    api::{
+        decode::decode,
+        own::report,
+        peer::{kind::Kind, spec::Spec},
+    },
+    observe::rollout_object::SUPERSEDED,
+    settings::Settings,
 };
 
 /// What one rollout would do from now on, if every stage succeeded.
@@ -177,7 +181,7 @@ fn rehearse(settings: &Settings, mut objects: Vec<Value>, manifests: &[Manifest]
     let reports = progress::open(rehearsal.sim.list(&report::resource()));
     let previews = wanted.into_iter().filter_map(|(name, kind)| {
         let object = rehearsal.sim.get(&kind.resource(), &ObjectId::cluster(&name))?;
-        let (spec, _) = api::decode::<Spec>("spec", &object["spec"]).ok()?;
+        let (spec, _) = decode::<Spec>("spec", &object["spec"]).ok()?;
         let (end, log) = (Progress::new(kind, object, &reports)?, rehearsal.logs.remove(&name).unwrap_or_default());
         let warnings = warnings(&spec, &end, &log, log.evicted.intersection(&bare).count());
         Some(Preview::new(new.contains(&(kind, &name)), end, log, warnings))

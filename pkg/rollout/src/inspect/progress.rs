@@ -8,14 +8,16 @@ use serde_json::Value;
 use super::{Error, Target, name_of, snapshot::list};
 use crate::{
     api::{
-        kind::Kind,
-        ledger::OWNER_LABEL,
-        report::{self, Report},
-        state::Status,
-        status::Condition,
+        decode::RawObject,
+        own::{
+            ledger::OWNER_LABEL,
+            report::{self, Report},
+            sealed::Sealed,
+        },
+        peer::{kind::Kind, state::Status, status::Condition},
     },
     coordinator::totals::Totals,
-    objects::{Object, Raw, SUPERSEDED, Sealed},
+    observe::rollout_object::{RolloutObject, SUPERSEDED},
 };
 
 /// Conditions that are true of a healthy rollout too.
@@ -113,7 +115,7 @@ pub async fn progress(client: &Client, namespace: &str, target: Option<&Target>)
     let (mut objects, mut params) = (Vec::new(), ListParams::default());
     if let Some(target) = target {
         let (kind, object) = target.find(client).await?;
-        params = params.labels(&format!("{OWNER_LABEL}={}", super::text(&object["metadata"]["uid"])));
+        params = params.labels(&format!("{OWNER_LABEL}={}", crate::inspect::text(&object["metadata"]["uid"])));
         objects.push((kind, object));
     } else {
         for kind in Kind::ALL.into_iter().rev() {
@@ -134,7 +136,8 @@ pub(super) fn open(reports: Vec<Value>) -> Vec<Sealed<Report>> {
 impl Progress {
     pub(super) fn new(kind: Kind, object: Value, reports: &[Sealed<Report>]) -> Option<Self> {
         let name = name_of(&object).to_owned();
-        let Object { intent, status, .. } = Object::new(kind, serde_json::from_value::<Raw>(object).ok()?);
+        let RolloutObject { intent, status, .. } =
+            RolloutObject::new(kind, serde_json::from_value::<RawObject>(object).ok()?);
         let status = status.unwrap_or_default();
         let own = reports.iter().filter(|one| one.owner == intent.uid).filter_map(|one| one.content.as_ref());
         // After a reshard, reports of the old count linger for a moment. Shard 0 exists under both.
@@ -182,7 +185,7 @@ impl Progress {
             halted: one.batch_state.is_some_and(|state| state.should_stop),
         });
         let groups = totals.reasons.iter().map(|(reason, tally)| Group {
-            reason: (*reason).into(),
+            reason: reason.sentence(),
             count: tally.count,
             nodes: tally.names.clone(),
         });

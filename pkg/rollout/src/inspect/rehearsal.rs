@@ -13,13 +13,14 @@ use shoal_runtime::{Fate, ObjectId, Outcome, ShardCount, Sim, Write};
 
 use super::{name_of, text};
 use crate::{
-    Settings,
-    api::{ledger::Ledger, values::Selector},
-    node::{
-        info::NodeInfo,
-        work::{Purpose, Work},
+    api::own::ledger::Ledger,
+    observe::{
+        node::ObservedNode,
+        stage_pod::{Purpose, StagePod},
     },
-    parse_duration, world,
+    settings::Settings,
+    shard::pass::world,
+    syntax::{duration::parse_duration, selector::Selector},
 };
 
 /// Longer than any report or status is put off.
@@ -123,7 +124,7 @@ impl Rehearsal {
                     object["status"]["conditions"] = json!([{"type": "Complete", "status": "True"}]);
                 }
                 "Node" => {
-                    let node = NodeInfo::of(&object);
+                    let node = ObservedNode::of(&object);
                     let open = node.records.into_iter().filter(|(_, record)| record.open_ticket().is_some());
                     rehearsal.admitted.extend(open.map(|(rollout, _)| (name_of(&object).into(), rollout)));
                 }
@@ -196,7 +197,7 @@ impl Rehearsal {
         let pod = self.sim.get(&pods, id)?;
         let (node, containers) =
             (pod["spec"]["nodeName"].as_str()?.to_owned(), pod["spec"]["initContainers"].as_array()?);
-        let work = Some(Work::of(&pod)).filter(Work::is_live)?;
+        let work = Some(StagePod::of(&pod)).filter(StagePod::is_live)?;
         let Purpose { name, stage, skyhook, .. } = work.purpose?;
         let log = self.logs.entry(skyhook).or_default();
 

@@ -13,14 +13,15 @@ use tokio::time::{Instant, sleep};
 
 use super::{Error, Progress, Target, failed, object_name, progress};
 use crate::{
-    api::{
+    api::peer::{
         kind::Kind,
+        node_keys::NodeKeys,
         state::{State, Status},
         status::BatchState,
     },
-    node::{
-        info::{Keys, NodeInfo},
-        work::{self, Work},
+    observe::{
+        node::ObservedNode,
+        stage_pod::{self, StagePod},
     },
 };
 
@@ -96,7 +97,7 @@ pub async fn retry(client: &Client, namespace: &str, target: &Target, node: Opti
         return refuse(notice.message.clone());
     }
 
-    let (nodes, keys) = (Api::<Node>::all(client.clone()), Keys::new(kind, name));
+    let (nodes, keys) = (Api::<Node>::all(client.clone()), NodeKeys::new(kind, name));
     let params = match node {
         Some(node) => {
             ListParams::default().fields(&format!("metadata.name={}", object_name(node).map_err(Error::Refused)?))
@@ -137,10 +138,10 @@ fn halted(progress: &Progress) -> Vec<String> {
 
 /// The planner starts a spent stage over once its entry stops saying `erroring`, and a drain that
 /// timed out once its start is forgotten.
-async fn restart_on_node(nodes: &Api<Node>, rollout: &str, keys: &Keys, mut node: Node) -> Result<bool, Error> {
+async fn restart_on_node(nodes: &Api<Node>, rollout: &str, keys: &NodeKeys, mut node: Node) -> Result<bool, Error> {
     let name = node.name_any();
     loop {
-        let (version, info) = (node.resource_version(), NodeInfo::of(&json!(node)));
+        let (version, info) = (node.resource_version(), ObservedNode::of(&json!(node)));
         let is_spent = |package: &str| {
             info.records.get(rollout).and_then(|one| one.run(package)).is_some_and(|run| run.spent.is_some())
         };
@@ -186,8 +187,10 @@ async fn delete_failing_pods(
         .fields(&format!("spec.nodeName={node}"));
     let mut any = false;
     for pod in pods.list(&params).await.map_err(failed("list pods"))? {
-        let (name, uid, work) = (pod.name_any(), pod.uid(), Work::of(&json!(pod)));
-        if matches!(work.progress, work::Progress::Failing(_) | work::Progress::Stuck(_)) && !work.is_interrupt() {
+        let (name, uid, work) = (pod.name_any(), pod.uid(), StagePod::of(&json!(pod)));
+        if matches!(work.progress, stage_pod::Progress::Failing(_) | stage_pod::Progress::Stuck(_))
+            && !work.is_interrupt()
+        {
             let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
             pods.delete(&name, &params).await.map_err(failed(format!("delete pod {name}")))?;
             any = true;

@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 
 use super::{Error, failed};
 use crate::{
-    api::{kind::Kind, ledger, limit},
-    inputs::package_config_selector,
+    api::{
+        own::{ledger, limit},
+        peer::kind::Kind,
+    },
+    observe::inputs::package_config_selector,
 };
 
 const PAGE: u32 = 500;
@@ -42,13 +45,16 @@ fn slim(resource: &ApiResource, mut object: DynamicObject) -> Value {
     object.metadata.managed_fields = None;
     // Nothing in a rehearsal would remove a pod's.
     object.metadata.finalizers.take_if(|_| resource.kind == "Pod");
-    let is_package = crate::objects::either(&object.metadata.labels, "package").is_some();
+    let is_package = crate::api::peer::kind::either(&object.metadata.labels, "package").is_some();
     let mut value = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": object.metadata});
     let mut keep = |pointer: &str| object.data.pointer_mut(pointer).map(Value::take);
     let rest = match resource.kind.as_str() {
         "Node" => {
             let conditions = keep("/status/conditions").and_then(|all| serde_json::from_value::<Vec<Value>>(all).ok());
-            let own = conditions.into_iter().flatten().filter(|one| Kind::split(super::text(&one["type"])).is_some());
+            let own = conditions
+                .into_iter()
+                .flatten()
+                .filter(|one| Kind::split(crate::inspect::text(&one["type"])).is_some());
             let status =
                 json!({"conditions": own.collect::<Value>(), "nodeInfo": {"bootID": keep("/status/nodeInfo/bootID")}});
             json!({"spec": keep("/spec"), "status": status})

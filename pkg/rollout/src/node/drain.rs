@@ -7,27 +7,27 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{ResourceExt, api::ApiResource};
-use serde::{Deserialize, Serialize};
 use shoal_runtime::{ObjectId, Query, Write};
 
-use super::{
-    info::{CORDON_TAINT, KEPT_CORDON},
-    record::Record,
-    stamp,
-    visit::Visit,
-    wait::Wait,
-};
+use super::{stamp, visit::Visit, wait::Wait};
 use crate::{
     api::{
-        kind::{Dialect, Kind},
-        report::{Flag, MOST_NAMES},
-        spec::DrainConfig,
-        values::{remaining, seconds_up, tolerates},
+        own::{
+            record::Record,
+            report::{Flag, MOST_NAMES},
+        },
+        peer::{
+            kind::{Dialect, Kind, either},
+            node_keys::{CORDON_TAINT, KEPT_CORDON},
+            spec::DrainConfig,
+        },
     },
-    events::Note,
-    limits,
-    model::Context,
-    objects::either,
+    changes::events::Note,
+    observe::{context::Context, limits},
+    syntax::{
+        time::{remaining, seconds_up},
+        toleration::tolerates,
+    },
 };
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
@@ -35,32 +35,9 @@ const SLOWEST_POLL: Duration = Duration::from_secs(5);
 /// How long a node is left alone after an eviction was refused.
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
-/// A pod that keeps a node from being drained, as the `drainBlocked_` annotation lists it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Blocker {
-    pub namespace: String,
-    pub name: String,
-    pub reason: Cause,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub detail: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Cause {
-    PodDisruptionBudget,
-    UnmanagedPod,
-    EmptyDirData,
-}
+pub(crate) use crate::api::peer::drain_blocked::{Blocker, Cause};
 
 impl Cause {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::PodDisruptionBudget => "PodDisruptionBudget",
-            Self::UnmanagedPod => "UnmanagedPod",
-            Self::EmptyDirData => "EmptyDirData",
-        }
-    }
-
     pub fn flag(self) -> Flag {
         match self {
             Self::PodDisruptionBudget => Flag::PodDisruptionBudget,

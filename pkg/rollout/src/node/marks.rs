@@ -1,14 +1,15 @@
 //! A node's status in a rollout, and the keys and conditions that show it.
 
-use super::{Draft, Site, Summary, edit::NodeCondition, stamp, visit::Visit, wait::Wait};
+use super::{Draft, Site, Summary, stamp, visit::Visit, wait::Wait};
 use crate::{
     api::{
-        kind::Kind,
-        ledger::Size,
-        report::Flag,
-        state::{Entries, Stage, State, Status, entry_key},
+        own::{ledger::Size, report::Flag},
+        peer::{
+            kind::Kind,
+            state::{Entries, Stage, State, Status, entry_key},
+        },
     },
-    events::Note,
+    changes::{events::Note, node_edit::NodeCondition},
 };
 
 impl Visit<'_, '_> {
@@ -103,7 +104,7 @@ impl Visit<'_, '_> {
 
         // A new node that is about to be admitted is spared a write that says `waiting`.
         let is_new = summary.entries.is_none() && !self.site.node.annotations.contains_key(&rollout.keys.status);
-        let prompt = rollout.may_start() && ledger.is_some_and(|ledger| !ledger.queueing);
+        let prompt = crate::gates::rollout::are_open(rollout) && ledger.is_some_and(|ledger| !ledger.queueing);
         summary.deferred = is_new && prompt && summary.eligible;
     }
 
@@ -158,7 +159,7 @@ impl Visit<'_, '_> {
         edit.condition(&keys.erroring, Some(NodeCondition { holds, reason, message }));
 
         // A node counts as complete only once it shows it and has been uncordoned.
-        let stored_open = self.site.node.records.get(name).is_some_and(super::record::Record::is_at_work);
+        let stored_open = self.site.node.records.get(name).is_some_and(crate::api::own::record::Record::is_at_work);
         let was_incomplete =
             edit.changes_condition(&keys.not_ready) && self.site.node.conditions.contains_key(&keys.not_ready);
         self.summary.finishing = done && (stored_open || was_incomplete || self.draft.released_cordon);

@@ -5,43 +5,31 @@
 //! order and turns them into writes.
 
 pub mod drain;
-pub mod edit;
-pub mod info;
-pub mod lifecycle;
 mod marks;
-pub mod metadata;
-mod pod;
-mod prefix;
-pub mod record;
 mod results;
 mod start;
 mod taints;
-pub mod ticket;
 mod visit;
 pub mod wait;
-pub mod work;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use shoal_runtime::{Event, Item, Plan, Query, Trace, Write};
 
-use self::{
-    drain::Polling,
-    edit::Edit,
-    info::{KEPT_CORDON, NodeInfo},
-    visit::Visit,
-    wait::Wait,
-    work::Work,
-};
+use self::{drain::Polling, visit::Visit, wait::Wait};
 use crate::{
     api::{
-        kind::Kind,
-        report::Flag,
-        spec::Sequencing,
-        state::{Entries, Stage, Status, entry_key},
+        own::report::Flag,
+        peer::{
+            kind::Kind,
+            node_keys::KEPT_CORDON,
+            spec::Sequencing,
+            state::{Entries, Stage, Status, entry_key},
+        },
     },
-    model::{Context, Rollout},
+    changes::node_edit::NodeEdit,
+    observe::{context::Context, node::ObservedNode, rollout::RolloutView, stage_pod::StagePod},
 };
 
 /// How a node stands in one rollout.
@@ -85,7 +73,7 @@ pub(crate) struct Claim {
 /// What is to be done for one node.
 #[derive(Clone)]
 pub(crate) struct Draft<'a> {
-    edit: Edit<'a>,
+    edit: NodeEdit<'a>,
     /// After the Node's own write, which is what entitles them.
     writes: Vec<Write>,
     events: Vec<Event>,
@@ -106,15 +94,15 @@ impl Draft<'_> {
 /// One node and its pods, as a pass finds them.
 pub(crate) struct Site<'a> {
     pub cx: &'a Context<'a>,
-    pub node: Item<'a, NodeInfo>,
-    pub works: Vec<Item<'a, Work>>,
+    pub node: Item<'a, ObservedNode>,
+    pub works: Vec<Item<'a, StagePod>>,
     /// A later pass will do its writes, so only its summaries count.
     pub queued: bool,
 }
 
 impl Site<'_> {
     /// Deletes a rollout's unbound pods, where this pass will not bind them. A late bind still could.
-    fn unbound(&self, rollout: &Rollout<'_>) -> impl Iterator<Item = Write> {
+    fn unbound(&self, rollout: &RolloutView<'_>) -> impl Iterator<Item = Write> {
         self.works
             .iter()
             .filter(|work| work.rollout == rollout.name && !work.bound && !work.terminating)
@@ -125,14 +113,14 @@ impl Site<'_> {
 /// Plans one node. Returns its summary for each of `cx.rollouts`.
 pub(crate) fn plan<'a>(
     cx: &'a Context<'a>,
-    node: Item<'a, NodeInfo>,
+    node: Item<'a, ObservedNode>,
     polling: &mut BTreeMap<String, Polling>,
     plan: &mut Plan,
 ) -> Vec<Summary<'a>> {
     let works = [&cx.inputs.pods, &cx.inputs.jobs].into_iter().flat_map(|kind| cx.view.under(kind, node.name()));
     let site = Site { cx, node, works: works.collect(), queued: cx.view.is_queued(node.name()) };
     let (writes, events, asks, launching) = Default::default();
-    let edit = Edit::new(node.value());
+    let edit = NodeEdit::new(node.value());
     let mut draft = Draft { edit, writes, events, asks, launching, again: None, trace: None, released_cordon: false };
     let mut poll = polling.remove(node.name()).unwrap_or_default();
 
@@ -144,8 +132,10 @@ pub(crate) fn plan<'a>(
         let dropped = rollout.unchecked_removals().any(|(name, version)| {
             // The result of an uninstall's last pod makes the removal valid. On a cordoned node an interrupt may follow.
             let run = node.records.get(rollout.name).and_then(|record| record.run(name));
-            let succeeded =
-                site.works.iter().any(|work| work.is_for(name) && work.progress == work::Progress::Succeeded);
+            let succeeded = site
+                .works
+                .iter()
+                .any(|work| work.is_for(name) && work.progress == crate::observe::stage_pod::Progress::Succeeded);
             let finishes = succeeded
                 && run.is_some_and(|run| {
                     run.stage == Stage::UninstallInterrupt || run.stage == Stage::Uninstall && !node.unschedulable
@@ -188,7 +178,7 @@ pub(crate) fn plan<'a>(
 }
 
 /// Whether a rollout keeps later ones off this node.
-fn holds_later(rollout: &Rollout<'_>, summary: &Summary<'_>, node: &NodeInfo) -> bool {
+fn holds_later(rollout: &RolloutView<'_>, summary: &Summary<'_>, node: &ObservedNode) -> bool {
     let here = match node.annotations.get(&rollout.keys.status) {
         _ if !rollout.is_invalid() => summary.selected && !summary.done,
         // An invalid spec cannot say what is left to do, so what the node last showed counts.
@@ -236,5 +226,5 @@ pub(crate) fn bury(cx: &Context<'_>, node: &str, plan: &mut Plan) {
 }
 
 fn stamp(time: Timestamp) -> String {
-    crate::api::values::whole_seconds(time).to_string()
+    crate::syntax::time::whole_seconds(time).to_string()
 }

@@ -5,22 +5,24 @@ use std::time::Duration;
 use serde_json::json;
 use shoal_runtime::{Item, Write};
 
-use super::{
-    lifecycle::{self, Goal},
-    pod,
-    record::{Failed, InterruptId, Run, Spent},
-    visit::Visit,
-    work::{Progress, Work},
-};
+use super::visit::Visit;
 use crate::{
     api::{
-        ledger::Size,
-        report::Flag,
-        spec::{Interrupt, InterruptKind, Package},
-        state::{Stage, State, entry_key},
-        values::{remaining, seconds_up, whole_seconds},
+        own::{
+            ledger::Size,
+            record::{Failed, InterruptId, Run, Spent},
+            report::Flag,
+        },
+        peer::{
+            spec::{Interrupt, InterruptKind, Package},
+            state::{Stage, State, entry_key},
+        },
     },
-    events::Note,
+    changes::events::Note,
+    observe::stage_pod::{Progress, StagePod},
+    rules::lifecycle::{self, Goal},
+    runner::pod,
+    syntax::time::{remaining, seconds_up, whole_seconds},
 };
 
 /// After this long without a container starting, a Skyhook's package is `erroring`.
@@ -33,7 +35,7 @@ fn backoff(attempts: u32) -> Duration {
     Duration::from_secs(10 << attempts.saturating_sub(1).min(5))
 }
 
-pub(super) fn delete(work: &Item<'_, Work>) -> Write {
+pub(super) fn delete(work: &Item<'_, StagePod>) -> Write {
     match (work.is_job, work.is_live()) {
         (true, _) => work.delete().foreground(),
         (false, true) => work.delete(),
@@ -43,7 +45,7 @@ pub(super) fn delete(work: &Item<'_, Work>) -> Write {
 }
 
 impl<'a> Visit<'a, '_> {
-    pub fn work_of(&self, package: &str, run: &Run) -> Option<Item<'a, Work>> {
+    pub fn work_of(&self, package: &str, run: &Run) -> Option<Item<'a, StagePod>> {
         self.works.iter().copied().find(|work| {
             let fits = work.purpose.as_ref().is_some_and(|one| {
                 (one.name.as_str(), &one.version, one.stage, one.invalid) == (package, &run.version, run.stage, false)
@@ -52,11 +54,11 @@ impl<'a> Visit<'a, '_> {
         })
     }
 
-    pub fn is_recorded(&self, work: &Item<'_, Work>) -> bool {
+    pub fn is_recorded(&self, work: &Item<'_, StagePod>) -> bool {
         self.record.runs().any(|(package, run)| self.work_of(package, run).is_some_and(|own| own.uid() == work.uid()))
     }
 
-    pub fn is_rebooting(&self, package: &str, work: &Work) -> bool {
+    pub fn is_rebooting(&self, package: &str, work: &StagePod) -> bool {
         let reboots = self
             .record
             .run(package)
@@ -251,7 +253,7 @@ impl<'a> Visit<'a, '_> {
     }
 
     /// A stale pod is deleted, and its result never recorded.
-    fn is_stale(&self, name: &str, run: &Run, work: Option<Item<'_, Work>>, state: State) -> bool {
+    fn is_stale(&self, name: &str, run: &Run, work: Option<Item<'_, StagePod>>, state: State) -> bool {
         let sound =
             work.is_some_and(|w| w.is_healthy() || w.progress == Progress::Succeeded || self.is_rebooting(name, &w));
         let protected = sound && (run.stage.is_interrupt() || work.is_some_and(|work| work.is_job));

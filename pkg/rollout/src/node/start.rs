@@ -4,27 +4,30 @@ use shoal_runtime::{Item, Verb, Write};
 
 use super::{
     Draft,
-    lifecycle::{self, Goal},
-    metadata,
-    pod::{self, Blueprint},
-    record::InterruptId,
     visit::{Task, Visit},
     wait::Wait,
-    work::{Progress, Work},
 };
 use crate::{
     api::{
-        ledger::Size,
-        spec::{Interrupt, InterruptKind},
-        state::{Stage, State, entry_key},
-        values::whole_seconds,
+        own::{ledger::Size, record::InterruptId},
+        peer::{
+            spec::{Interrupt, InterruptKind},
+            state::{Stage, State, entry_key},
+        },
     },
-    events::Note,
+    changes::events::Note,
+    observe::stage_pod::{Progress, StagePod},
+    rules::lifecycle::{self, Goal},
+    runner::{
+        node_config_map,
+        pod::{self, Blueprint},
+    },
+    syntax::time::whole_seconds,
 };
 
 impl Draft<'_> {
     /// Whether this pass binds the pod, or is reading what it needs to decide that.
-    pub(super) fn binds(&self, work: &Item<'_, Work>) -> bool {
+    pub(super) fn binds(&self, work: &Item<'_, StagePod>) -> bool {
         let binding = |write: &Write| write.verb() == Verb::Post && write.object() == work.id();
         !self.asks.is_empty() || self.writes.iter().any(binding)
     }
@@ -138,7 +141,7 @@ impl<'a> Visit<'a, '_> {
         let Task { name, package, stage, .. } = *task;
         let key = entry_key(name, &package.version);
         self.entries.insert(key.clone(), lifecycle::begin(name, package, stage, self.entries.get(&key)));
-        let run = super::record::Run { carries, ..self.new_run(name, package, stage) };
+        let run = crate::api::own::record::Run { carries, ..self.new_run(name, package, stage) };
         let (base, vary) = (pod::id_base(self.rollout), !self.cx.settings.reapply_on_reboot);
         let record = self.record.package(name);
         if stage == Stage::Config {
@@ -247,7 +250,8 @@ impl<'a> Visit<'a, '_> {
             && !self.rollout.intent.paused
             && self.rollout.intent.deleted.is_none();
         if self.summary.selected && !self.site.queued && (for_all || self.needs_node_config) {
-            let write = metadata::ensure(self.cx, self.rollout, self.site.node, &self.draft.edit, self.node_config());
+            let write =
+                node_config_map::ensure(self.cx, self.rollout, self.site.node, &self.draft.edit, self.node_config());
             self.draft.writes.splice(..0, write);
         }
     }
@@ -258,7 +262,8 @@ impl<'a> Visit<'a, '_> {
         let rejected = failures.find(|failure| {
             let ours = |write: &Write| {
                 write.verb() == Verb::Create
-                    && write.body()["metadata"]["labels"][crate::api::ledger::OWNER_LABEL] == *self.rollout.intent.uid
+                    && write.body()["metadata"]["labels"][crate::api::own::ledger::OWNER_LABEL]
+                        == *self.rollout.intent.uid
             };
             matches!(failure.code, Some(400 | 403 | 422)) && failure.write.as_deref().is_some_and(ours)
         });

@@ -1,10 +1,10 @@
 //! The runtime-required taint: put on new nodes, and removed once required rollouts are complete.
 
-use super::{Draft, Site, Summary, info::KEPT_CORDON};
+use super::{Draft, Site, Summary};
 use crate::{
-    api::state::Status,
-    events::Note,
-    model::{Context, Rollout},
+    api::peer::{node_keys::KEPT_CORDON, state::Status},
+    changes::events::Note,
+    observe::{context::Context, rollout::RolloutView},
 };
 
 /// Taints a node that no rollout has touched. It must be decided before any annotation is written.
@@ -26,7 +26,7 @@ pub(super) fn add(site: &Site<'_>, draft: &mut Draft<'_>) {
     }
 }
 
-pub(super) fn apply(cx: &Context<'_>, rollout: &Rollout<'_>, draft: &mut Draft<'_>) {
+pub(super) fn apply(cx: &Context<'_>, rollout: &RolloutView<'_>, draft: &mut Draft<'_>) {
     let taint = cx.settings.taint(rollout.kind);
     draft.edit.annotate(&rollout.kind.key(&format!("autoTaint_{}", taint.key)), Some("true"));
     if !draft.edit.taints().iter().any(|known| cx.settings.is_runtime_taint(known)) {
@@ -38,7 +38,7 @@ pub(super) fn remove(site: &Site<'_>, summaries: &[Summary<'_>], draft: &mut Dra
     let settings = site.cx.settings;
     let all = site.cx.rollouts.iter().zip(summaries);
     let required: Vec<_> = all.filter(|(one, summary)| one.spec.runtime_required && summary.selected).collect();
-    let satisfied = |(one, summary): &(&Rollout<'_>, &Summary<'_>)| match one.is_invalid() {
+    let satisfied = |(one, summary): &(&RolloutView<'_>, &Summary<'_>)| match one.is_invalid() {
         true => {
             site.node.annotations.get(&one.keys.status).is_some_and(|shown| Status::parse(shown) == Status::Complete)
         }

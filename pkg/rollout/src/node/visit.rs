@@ -2,27 +2,32 @@
 
 use shoal_runtime::{Item, Trace};
 
-use super::{
-    Claim, Draft, Site, Summary,
-    drain::Polling,
-    info::{ABSENCE_TAINTS, CORDON_TAINT},
-    lifecycle::{self, Goal, Target},
-    metadata, prefix,
-    record::Record,
-    ticket::{self, Held, Standing},
-    wait::Wait,
-    work::{Progress, Work},
-};
+use super::{Claim, Draft, Site, Summary, drain::Polling, wait::Wait};
 use crate::{
     api::{
-        report::Flag,
-        spec::{Interrupt, Package},
-        state::{Entries, Entry, Stage, State, Status, entry_key},
-        values::{tolerates, whole_seconds},
+        own::{
+            record::{HeldTicket, Record},
+            report::Flag,
+        },
+        peer::{
+            node_keys::{ABSENCE_TAINTS, CORDON_TAINT},
+            spec::{Interrupt, Package},
+            state::{Entries, Entry, Stage, State, Status, entry_key},
+        },
     },
-    events::Note,
-    limits,
-    model::{Context, Rollout},
+    changes::events::Note,
+    handover::prefix,
+    observe::{
+        context::Context,
+        limits, node_config_map,
+        rollout::RolloutView,
+        stage_pod::{Progress, StagePod},
+    },
+    rules::{
+        lifecycle::{self, Goal, Target},
+        ticket::{self, Standing},
+    },
+    syntax::{time::whole_seconds, toleration::tolerates},
 };
 
 /// A package that has not reached its goal.
@@ -44,11 +49,11 @@ impl Task<'_> {
 pub(super) struct Visit<'a, 'v> {
     pub cx: &'a Context<'a>,
     pub site: &'v Site<'a>,
-    pub rollout: &'a Rollout<'a>,
+    pub rollout: &'a RolloutView<'a>,
     pub draft: &'v mut Draft<'a>,
     pub poll: &'v mut Polling,
     /// This rollout's pods and Jobs on the node.
-    pub works: Vec<Item<'a, Work>>,
+    pub works: Vec<Item<'a, StagePod>>,
     pub entries: Entries,
     pub record: Record,
     pub summary: Summary<'a>,
@@ -58,7 +63,7 @@ pub(super) struct Visit<'a, 'v> {
 impl<'a, 'v> Visit<'a, 'v> {
     pub fn run(
         site: &'v Site<'a>,
-        rollout: &'a Rollout<'a>,
+        rollout: &'a RolloutView<'a>,
         held_by: Option<&str>,
         draft: &'v mut Draft<'a>,
         poll: &'v mut Polling,
@@ -122,7 +127,7 @@ impl<'a, 'v> Visit<'a, 'v> {
         }
         let wants = !tasks.is_empty() && obstacle.is_none() && !self.must_requeue();
         self.settle_ticket(wants);
-        if self.record.open_ticket().is_some() && wants && self.rollout.may_start() {
+        if self.record.open_ticket().is_some() && wants && crate::gates::rollout::are_open(self.rollout) {
             self.start(&tasks);
         }
         self.delete_stale_pods();
@@ -156,7 +161,7 @@ impl<'a, 'v> Visit<'a, 'v> {
         self.site.node.name()
     }
 
-    pub fn node_config(&self) -> Option<Item<'a, metadata::NodeConfig>> {
+    pub fn node_config(&self) -> Option<Item<'a, node_config_map::NodeConfigMap>> {
         self.cx.view.under(&self.cx.inputs.node_configs, self.node_name()).find(|one| one.rollout == self.rollout.name)
     }
 
@@ -222,7 +227,7 @@ impl<'a, 'v> Visit<'a, 'v> {
         }
         self.forget_drain();
         if self.rollout.spec.runtime_required && self.rollout.spec.auto_taint_new_nodes {
-            super::taints::apply(self.cx, self.rollout, self.draft);
+            crate::node::taints::apply(self.cx, self.rollout, self.draft);
         }
         let message = format!("node {} rebooted, so {} is applied again", self.node_name(), self.rollout.name);
         [false, true].into_iter().for_each(|about_rollout| self.tell(about_rollout, &Note::normal("Reboot", &message)));
@@ -318,7 +323,7 @@ impl<'a, 'v> Visit<'a, 'v> {
     /// Slots are taken in the order of the limits' names. A node that finds itself out of order,
     /// because a limit is new, gives its ticket back rather than risk a deadlock.
     fn must_requeue(&self) -> bool {
-        let out_of_order = |held: &Held| limits::is_out_of_order(self.cx, self.site.node, &held.claim());
+        let out_of_order = |held: &HeldTicket| limits::is_out_of_order(self.cx, self.site.node, &held.claim());
         !self.holds_cordon() && self.record.open_ticket().is_some_and(|held| !held.started && out_of_order(held))
     }
 
@@ -335,13 +340,13 @@ impl<'a, 'v> Visit<'a, 'v> {
         let Some(ledger) = self.rollout.ledger() else { return };
         let (node, now) = (self.site.node, self.cx.now);
         let offer = ledger.ticket_for(node.name()).filter(|ticket| ticket.uid == node.uid()).last();
-        let live = |work: &&Item<'_, Work>| work.is_live();
-        let recorded = |work: &&Item<'_, Work>| self.is_recorded(work);
+        let live = |work: &&Item<'_, StagePod>| work.is_live();
+        let recorded = |work: &&Item<'_, StagePod>| self.is_recorded(work);
         let running = self.works.iter().filter(live).filter(recorded).find(|work| work.bound);
         let spent = wants && self.record.runs().any(|(_, run)| run.spent.is_some());
         let standing = Standing {
             wants,
-            may_start: self.rollout.may_start(),
+            may_start: crate::gates::rollout::are_open(self.rollout),
             mid_work: self.holds_cordon() || running.is_some() || spent,
             // A result that is yet to be recorded needs its run, which closing would drop.
             busy: self
@@ -353,7 +358,7 @@ impl<'a, 'v> Visit<'a, 'v> {
             let given = running.and_then(|work| work.launch.env.get("SKYHOOK_NODE_ORDER")?.parse().ok());
             let order = given.or(self.rollout.status.order_of(node.name())).unwrap_or(ledger.next_order.max(1));
             let since = self.rollout.status.node_priority.get(node.name()).copied().unwrap_or(whole_seconds(now));
-            Held { order, since, started: !self.entries.is_empty(), ..Held::default() }
+            HeldTicket { order, since, started: !self.entries.is_empty(), ..HeldTicket::default() }
         };
         self.record.ticket =
             ticket::next(self.record.ticket.as_ref(), self.rollout.ledger_uid(), offer, standing, adoption);
@@ -367,7 +372,7 @@ impl<'a, 'v> Visit<'a, 'v> {
         let stored = self.site.node.value().records.get(self.rollout.name).and_then(Record::open_ticket);
         let started = stored.is_some_and(|held| held.drained);
         let disrupted = self.site.node.unschedulable && (self.holds_cordon() || started);
-        let wanted = wanted && self.rollout.may_start() && !self.rollout.is_invalid();
+        let wanted = wanted && crate::gates::rollout::are_open(self.rollout) && !self.rollout.is_invalid();
         self.summary.claim = stored.map(|held| Claim { id: held.claim(), wanted, disrupted });
     }
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{drain::Blocker, record::Failed};
-use crate::api::state::Stage;
+use super::drain::Blocker;
+use crate::api::{own::record::Failed, peer::state::Stage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Wait {
@@ -67,33 +67,40 @@ impl Wait {
         }
     }
 
-    /// Without the details that differ from node to node, so that nodes can be grouped by it.
     pub fn group(&self) -> String {
-        match self {
-            Self::Rollout(_) => "the rollout is blocked".into(),
-            Self::Paused => "paused".into(),
-            Self::Disabled => "disabled".into(),
-            Self::Halted => "halted after failed batches".into(),
-            Self::Earlier(rollout) => format!("waiting for earlier rollout {rollout}"),
-            Self::Budget => "waiting for the budget".into(),
-            Self::Ignored => "has the ignore label".into(),
-            Self::Taint(key) => format!("taint {key} is not tolerated"),
-            Self::Unreadable(why) => (*why).into(),
-            Self::Dependency { package, needs } => format!("{package} needs {needs}, which is being uninstalled"),
-            Self::Limit(limit) => format!("waiting for DisruptionLimit {limit}"),
-            Self::Cordon => "cordoning".into(),
-            Self::ProtectedPods(_) => "waiting for pods that match podNonInterruptLabels".into(),
-            Self::Drain { .. } => "draining".into(),
+        self.reason().to_string()
+    }
+
+    pub fn reason(&self) -> crate::api::own::wait::WaitReason {
+        use crate::api::own::wait::WaitReason as R;
+        match self.clone() {
+            Self::Rollout(_) => R::RolloutBlocked,
+            Self::Paused => R::Paused,
+            Self::Disabled => R::Disabled,
+            Self::Halted => R::Halted,
+            Self::Earlier(rollout) => R::EarlierRollout { rollout },
+            Self::Budget => R::Budget,
+            Self::Ignored => R::Ignored,
+            Self::Taint(key) => R::Taint { key },
+            Self::Unreadable(why) => [R::MalformedState, R::ConflictingStates, R::PreflightState]
+                .into_iter()
+                .find(|one| one.to_string() == why)
+                .unwrap_or(R::UndecodablePod),
+            Self::Dependency { package, needs } => R::Dependency { package, needs },
+            Self::Limit(limit) => R::DisruptionLimit { limit },
+            Self::Cordon => R::Cordoning,
+            Self::ProtectedPods(_) => R::ProtectedPods,
+            Self::Drain { .. } => R::Draining,
             Self::DrainBlocked { blockers, .. } => {
-                format!("drain blocked: {}", blockers.first().map_or("unknown", |blocker| blocker.reason.as_str()))
+                blockers.first().map_or(R::Draining, |one| R::DrainBlocked { cause: one.reason })
             }
-            Self::DrainTimeout { .. } => "drain timed out".into(),
-            Self::ConfigMap(name) => format!("waiting for ConfigMap {name}"),
-            Self::OtherPods(_) => "waiting for other package pods to end".into(),
-            Self::Running { package, stage, .. } => format!("running {package} {stage}"),
-            Self::Failed { package, stage, spent: false, .. } => format!("{package} {stage} is failing"),
-            Self::Failed { package, stage, spent: true, .. } => format!("{package} {stage} is out of attempts"),
-            Self::Rejected(_) => "the API server refuses its pod".into(),
+            Self::DrainTimeout { .. } => R::DrainTimedOut,
+            Self::ConfigMap(name) => R::ConfigMap { name },
+            Self::OtherPods(_) => R::OtherPods,
+            Self::Running { package, stage, .. } => R::Running { package, stage },
+            Self::Failed { package, stage, spent: false, .. } => R::Failing { package, stage },
+            Self::Failed { package, stage, spent: true, .. } => R::OutOfAttempts { package, stage },
+            Self::Rejected(_) => R::PodRejected,
         }
     }
 }

@@ -1,0 +1,12 @@
+//! The formats that shoal defined.
+
+#[allow(dead_code)]
+pub mod format;
+pub mod ledger;
+pub mod limit;
+pub mod record;
+pub mod report;
+pub mod resource;
+pub mod sealed;
+#[allow(dead_code)]
+pub mod wait;

@@ -1,0 +1,81 @@
+//! DeploymentPolicy: compartments, their budgets and their strategies.
+
+use serde::Deserialize;
+
+use super::spec::Budget;
+use crate::syntax::selector::Selector;
+
+pub(crate) const DEFAULT_COMPARTMENT: &str = "__default__";
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Policy {
+    pub default: Limits,
+    #[serde(default)]
+    pub compartments: Vec<Compartment>,
+    pub reset_batch_state_on_completion: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Limits {
+    #[serde(default)]
+    pub budget: Budget,
+    pub strategy: Option<Strategy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Compartment {
+    pub name: String,
+    pub selector: Selector,
+    pub budget: Budget,
+    pub strategy: Option<Strategy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Strategy {
+    Fixed(Parameters),
+    Linear(Parameters),
+    Exponential(Parameters),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Parameters {
+    pub initial_batch: u32,
+    pub batch_threshold: u32,
+    pub safety_limit: u32,
+    pub failure_threshold: Option<u32>,
+    pub delta: u32,
+    pub growth_factor: u32,
+}
+
+impl Default for Parameters {
+    fn default() -> Self {
+        Self {
+            initial_batch: 1,
+            batch_threshold: 100,
+            safety_limit: 50,
+            failure_threshold: None,
+            delta: 1,
+            growth_factor: 2,
+        }
+    }
+}
+
+impl Strategy {
+    pub fn parameters(self) -> Parameters {
+        let (Self::Fixed(parameters) | Self::Linear(parameters) | Self::Exponential(parameters)) = self;
+        parameters
+    }
+
+    /// Its name in metrics, and its rank where a node matches several compartments: safest first.
+    pub fn rank(strategy: Option<Self>) -> (u8, &'static str) {
+        match strategy {
+            Some(Self::Fixed(_)) => (0, "fixed"),
+            Some(Self::Linear(_)) => (1, "linear"),
+            Some(Self::Exponential(_)) => (2, "exponential"),
+            None => (3, "unknown"),
+        }
+    }
+}

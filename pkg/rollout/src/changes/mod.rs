@@ -1,0 +1,4 @@
+//! Collects what a pass changes on a Node, and the Events that it sends.
+
+pub mod events;
+pub mod node_edit;

@@ -1,0 +1,25 @@
+//! What a report describes. A report is current only if its shard and the coordinator arrive at the same.
+
+use shoal_runtime::View;
+
+use crate::{
+    api::own::{ledger::Size, report::Basis},
+    gates,
+    observe::rollout::RolloutView,
+    syntax::digest::digest,
+};
+
+/// Replicas of different releases must agree on the digest, so what goes into it cannot change.
+pub(crate) fn of(rollout: &RolloutView<'_>, view: &View<'_>) -> Basis {
+    let mode = (rollout.intent.paused, rollout.intent.disabled, rollout.deleting, gates::rollout::are_open(rollout));
+    let config_maps = rollout.configs.values();
+    let revisions: Vec<_> =
+        config_maps.map(|config| (config.live.map(|live| live.value().revision()), config.changed_keys)).collect();
+    let ledger_settings = rollout.ledger().map(|ledger| (&ledger.preference, ledger.size == Size::Large));
+    Basis {
+        ledger: rollout.ledger_uid().into(),
+        generation: rollout.intent.generation,
+        shards: view.ring().count().get(),
+        context: digest(&(mode, rollout.policy_digest, revisions, ledger_settings)),
+    }
+}

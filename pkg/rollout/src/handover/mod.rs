@@ -1,0 +1,4 @@
+//! All that exists only because of the peer: its leader Lease, and what it left on nodes.
+
+pub mod leader_lease;
+pub mod prefix;

@@ -1,0 +1,12 @@
+//! What a pass sees: projections of rollouts, Nodes, pods and ConfigMaps.
+
+pub mod context;
+pub mod inputs;
+pub mod limits;
+pub mod node;
+pub mod node_config_map;
+pub mod package_config_map;
+pub mod policy;
+pub mod rollout;
+pub mod rollout_object;
+pub mod stage_pod;

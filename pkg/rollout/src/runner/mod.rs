@@ -1,0 +1,4 @@
+//! Runs a stage as a pod.
+
+pub mod node_config_map;
+pub mod pod;

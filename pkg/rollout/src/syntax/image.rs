@@ -1,0 +1,28 @@
+//! Image references.
+
+/// An image reference in parts. Only a colon after the last slash begins a tag.
+pub(crate) struct Image<'a> {
+    pub repository: &'a str,
+    pub tag: Option<&'a str>,
+    pub digest: Option<&'a str>,
+}
+
+impl<'a> Image<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let (name, digest) = text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
+        let tagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+        Self { repository: tagged.map_or(name, |(repository, _)| repository), tag: tagged.map(|(_, tag)| tag), digest }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_registry_port_is_not_a_tag() {
+        assert_eq!(Image::parse("host:5000/x").repository, "host:5000/x");
+        let image = Image::parse("host:5000/x:1.2@sha256:ab");
+        assert_eq!((image.repository, image.tag, image.digest), ("host:5000/x", Some("1.2"), Some("sha256:ab")));
+    }
+}
