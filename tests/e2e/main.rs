@@ -1,17 +1,22 @@
 //! End-to-end tests: real processes on a real etcd, kube-apiserver and kube-controller-manager.
 
 mod agent;
+mod cases;
 mod chart;
 mod checker;
 mod commands;
 mod crds;
+mod drain_config;
 mod generated;
+mod rack_limits;
 mod reconciler;
 mod replica;
 mod rollout;
 mod runtime;
 mod scale;
 mod scaler;
+mod stage_timeouts;
+mod takeover;
 mod telemetry;
 mod widgets;
 

@@ -153,18 +153,22 @@ impl Cluster {
 
     /// Its garbage collector learns of new kinds only every 30 s, so install CRDs first.
     pub fn start_manager(&self) -> Result<()> {
+        *self.manager.lock() = Some(self.spawn_manager("kube-controller-manager", CONTROLLERS)?);
+        Ok(())
+    }
+
+    /// Runs Jobs until it is dropped. Only the peer operator makes any, so other labs are spared its cost.
+    pub fn start_job_controller(&self) -> Result<Process> {
+        self.spawn_manager("job-controller", "job-controller")
+    }
+
+    fn spawn_manager(&self, name: &str, controllers: &str) -> Result<Process> {
         let mut command = go(&self.programs[2]);
         command.arg("--kubeconfig").arg(self.kubeconfig("admin", &self.server.url, User::Admin)?);
-        command.arg("--root-ca-file").arg(self.sandbox.path("tls.crt")).args([
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--kube-api-qps=200",
-            "--kube-api-burst=200",
-            "--controllers",
-            CONTROLLERS,
-        ]);
-        *self.manager.lock() = Some(self.sandbox.spawn("kube-controller-manager", &mut command)?);
-        Ok(())
+        command.arg("--root-ca-file").arg(self.sandbox.path("tls.crt"));
+        command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=200"]);
+        command.args(["--controllers", controllers]);
+        self.sandbox.spawn(name, &mut command)
     }
 
     pub fn audit_log(&self, server: &ApiServer) -> PathBuf {
