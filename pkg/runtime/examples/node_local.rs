@@ -1,6 +1,6 @@
 //! A node-local world: prints the pods of the node in `NODE_NAME` whenever they change.
 
-use shoal_runtime::{Config, Input, Shards, World, k8s_openapi::api::core::v1::Pod, kube};
+use shoal_runtime::{Config, Input, Replica, World, k8s_openapi::api::core::v1::Pod, kube};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -14,7 +14,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             plan.subject("list").perform(print, view.iter(&pods).map(|pod| pod.id().to_string()).collect());
         }
     });
-    let shards = Shards::new(kube::Config::infer().await?, "census", Config::default())?;
-    shards.leave_on_signal()?;
-    Ok(shards.run_local(world).await?)
+    let replica = Replica::new(kube::Config::infer().await?, "census", Config::default())?;
+    replica.leave_on_signal()?;
+    Ok(replica.run_local(world).await?)
 }

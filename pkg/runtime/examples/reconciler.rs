@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use shoal_runtime::{
-    Config, Shards,
+    Config, Replica,
     k8s_openapi::api::core::v1::{ConfigMap, Secret},
     kube::{
         self, Api, Client, Resource, ResourceExt,
@@ -28,11 +28,11 @@ fn error_policy(_: Arc<ConfigMap>, _: &kube::Error, _: Arc<Client>) -> Action {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let shards = Shards::new(kube::Config::infer().await?, "mirror", Config::default())?;
-    shards.leave_on_signal()?;
-    shards
-        .controller(Api::<ConfigMap>::default_namespaced(shards.client()), watcher::Config::default().labels("mirror"))
-        .owns(Api::<Secret>::default_namespaced(shards.client()), watcher::Config::default())
+    let replica = Replica::new(kube::Config::infer().await?, "mirror", Config::default())?;
+    replica.leave_on_signal()?;
+    replica
+        .controller(Api::<ConfigMap>::default_namespaced(replica.client()), watcher::Config::default().labels("mirror"))
+        .owns(Api::<Secret>::default_namespaced(replica.client()), watcher::Config::default())
         .run(reconcile, error_policy, |term| Arc::new(term.client()))
         .await?;
     Ok(())

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use shoal_runtime::{
-    Config, Input, ObjectId, Shards, World,
+    Config, Input, ObjectId, Replica, World,
     k8s_openapi::api::core::v1::{ConfigMap, Node},
     kube::{self, ResourceExt},
 };
@@ -24,7 +24,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
         }
     });
-    let shards = Shards::new(kube::Config::infer().await?, "tuner", Config::default())?;
-    shards.leave_on_signal()?;
-    Ok(shards.run(world).await?)
+    let replica = Replica::new(kube::Config::infer().await?, "tuner", Config::default())?;
+    replica.leave_on_signal()?;
+    Ok(replica.run(world).await?)
 }

@@ -13,14 +13,14 @@ use crate::{
     input::Placement,
     metrics::Outcome,
     plan::Step,
-    replica::Replica,
+    replica::RingCache,
     shard::{Doubt, Shard},
     transport::{Call, Transport},
     write::Seen,
 };
 
 pub(crate) struct Executor<'a> {
-    pub replica: &'a Replica,
+    pub replica: &'a RingCache,
     pub shard: &'a Shard,
     pub transport: &'a dyn Transport,
 }

@@ -87,7 +87,7 @@ impl<K: Resource<DynamicType = ()> + 'static> Input<K> {
         Self::broadcast_as(ApiResource::erase::<K>(&()))
     }
 
-    /// Only the objects whose `spec.nodeName` is this node, for [`Shards::run_local`](crate::Shards::run_local).
+    /// Only the objects whose `spec.nodeName` is this node, for [`Replica::run_local`](crate::Replica::run_local).
     /// No request of the input asks for another node's.
     pub fn node_local(node: &NodeName) -> Self {
         Self::new(ApiResource::erase::<K>(&()), Placement::NodeLocal).fields(field_equals("spec.nodeName", &node.0))

@@ -43,7 +43,9 @@ pub use object::{Item, Lookup, ObjectId};
 pub use plan::{Gauge, Plan, Steps, Trace};
 pub use query::{Answer, Query};
 pub use ring::{BadShardCount, MAX_SHARDS, Ring, ShardCount, ShardId};
-pub use shards::Shards;
+/// The name of [`Replica`] in the first release.
+pub use shards::Replica as Shards;
+pub use shards::Replica;
 pub use sim::{Fate, Outcome, Sim};
 pub use transport::{Failure, describe};
 pub use view::View;

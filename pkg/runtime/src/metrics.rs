@@ -21,7 +21,7 @@ use prometheus_client::{
 };
 use tokio::time::Instant;
 
-use crate::{Gauge, ShardCount, ShardId, coalesce::Trigger, lease::permit::Permit, replica::Replica, shard::Shard};
+use crate::{Gauge, ShardCount, ShardId, coalesce::Trigger, lease::permit::Permit, replica::RingCache, shard::Shard};
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;
@@ -182,7 +182,7 @@ struct RingState {
 
 struct Owned {
     permit: Arc<Permit>,
-    caches: Option<(Weak<Shard>, Weak<Replica>)>,
+    caches: Option<(Weak<Shard>, Weak<RingCache>)>,
     gauges: Vec<Gauge>,
 }
 
@@ -203,7 +203,7 @@ impl RingMetrics {
             .insert(permit.shard, Owned { permit: permit.clone(), caches: None, gauges: Vec::new() });
     }
 
-    pub fn opened(&self, shard: &Arc<Shard>, replica: &Arc<Replica>) {
+    pub fn opened(&self, shard: &Arc<Shard>, replica: &Arc<RingCache>) {
         if let Some(owned) = self.state.lock().shards.get_mut(&shard.id) {
             owned.caches = Some((Arc::downgrade(shard), Arc::downgrade(replica)));
         }

@@ -20,7 +20,7 @@ use crate::{
     execute::{Executor, Report},
     input::Kind,
     plan::Step,
-    replica::Replica,
+    replica::RingCache,
     shard::{Doubt, Shard},
     transport::Transport,
     world::Planner,
@@ -53,7 +53,7 @@ pub(crate) fn backoff(strikes: u32) -> Duration {
 
 /// The state of one shard's task. Having `&mut` of it is what keeps passes from overlapping.
 pub(crate) struct Worker {
-    pub replica: Arc<Replica>,
+    pub replica: Arc<RingCache>,
     pub shard: Arc<Shard>,
     pub gauges: BTreeMap<String, Vec<Gauge>>,
     pub gauges_changed: bool,
@@ -69,7 +69,7 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub fn new(replica: Arc<Replica>, shard: Arc<Shard>, join_trace: fn(&Span, &Trace)) -> Self {
+    pub fn new(replica: Arc<RingCache>, shard: Arc<Shard>, join_trace: fn(&Span, &Trace)) -> Self {
         let planner = (replica.world.planner)();
         let (gauges, subjects, told) = Default::default();
         let batch = SUBJECTS_AT_ONCE;

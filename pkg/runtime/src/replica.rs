@@ -31,7 +31,7 @@ pub(crate) struct FeedId {
     pub shard: Option<ShardId>,
 }
 
-pub(crate) struct Replica {
+pub(crate) struct RingCache {
     pub world: World,
     pub ring: Ring,
     pub label: ShardLabel,
@@ -43,7 +43,7 @@ pub(crate) struct Replica {
     complaints: Mutex<BTreeMap<(usize, ObjectId), u64>>,
 }
 
-impl Replica {
+impl RingCache {
     pub fn new(world: World, ring_name: &str, count: ShardCount, metrics: Arc<RingMetrics>) -> Self {
         let broadcast =
             |source: &Source| (source.placement == Placement::Broadcast).then(|| Arc::new(Store::new(false)));

@@ -19,7 +19,7 @@ use crate::{
         permit::{Permit, Validity},
     },
     metrics::RingMetrics,
-    replica::Replica,
+    replica::RingCache,
     task::Running,
     transport,
 };
@@ -29,7 +29,7 @@ const LONGEST_RING_NAME: usize = 57;
 
 /// One replica of an operator. Clones are cheap and share everything.
 #[derive(Clone)]
-pub struct Shards {
+pub struct Replica {
     client: Client,
     pub(crate) config: Config,
     kube: kube::Config,
@@ -41,7 +41,7 @@ pub struct Shards {
     joined: Arc<Mutex<BTreeMap<String, Weak<()>>>>,
 }
 
-impl Shards {
+impl Replica {
     /// Prepares a replica of `operator`. Nothing is sent until a controller runs.
     ///
     /// It takes a configuration rather than a client because it needs two: Leases must not share
@@ -82,22 +82,22 @@ impl Shards {
         self.leave.cancel();
     }
 
-    /// The same replica, but [`Shards::leave`] on it stops only the controllers run through it.
+    /// The same replica, but [`Replica::leave`] on it stops only the controllers run through it.
     pub fn child(&self) -> Self {
         Self { leave: self.leave.child_token(), ..self.clone() }
     }
 
-    /// Whether [`Shards::leave`] was called.
+    /// Whether [`Replica::leave`] was called.
     pub fn is_leaving(&self) -> bool {
         self.leave.is_cancelled()
     }
 
-    /// Ends once [`Shards::leave`] was called.
+    /// Ends once [`Replica::leave`] was called.
     pub async fn left(&self) {
         self.leave.cancelled().await;
     }
 
-    /// Calls [`Shards::leave`] on SIGTERM or Ctrl-C.
+    /// Calls [`Replica::leave`] on SIGTERM or Ctrl-C.
     pub fn leave_on_signal(&self) -> std::io::Result<()> {
         #[cfg(unix)]
         let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
@@ -121,7 +121,7 @@ impl Shards {
         self.run_with(world, |_| async {}).await
     }
 
-    /// Like [`Shards::run`], with `beside` running for each term. The term lasts until that ends too.
+    /// Like [`Replica::run`], with `beside` running for each term. The term lasts until that ends too.
     pub(crate) async fn run_with<F>(&self, world: World, beside: impl Fn(Arc<Permit>) -> F) -> Result<(), Error>
     where
         F: Future<Output = ()> + Send + 'static,
@@ -203,7 +203,7 @@ impl Shards {
     }
 
     fn start(&self, world: &World, ring: &str, count: ShardCount, metrics: &Arc<RingMetrics>) -> Running {
-        let replica = Replica::new(world.clone(), ring, count, metrics.clone());
+        let replica = RingCache::new(world.clone(), ring, count, metrics.clone());
         Running::new(replica, self.client.clone(), self.config.clone(), self.clock.clone())
     }
 

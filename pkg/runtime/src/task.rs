@@ -16,7 +16,7 @@ use crate::{
     clock::ServerClock,
     lease::permit::Permit,
     pass::{Worker, backoff},
-    replica::Replica,
+    replica::RingCache,
     transport::{Fenced, Throttle},
 };
 
@@ -25,7 +25,7 @@ const PLANNING_TURN: Duration = Duration::from_millis(100);
 
 /// What a replica's shards share under one shard count.
 pub(crate) struct Running {
-    pub replica: Arc<Replica>,
+    pub replica: Arc<RingCache>,
     client: Client,
     config: Config,
     clock: Arc<ServerClock>,
@@ -36,7 +36,7 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub fn new(replica: Replica, client: Client, config: Config, clock: Arc<ServerClock>) -> Self {
+    pub fn new(replica: RingCache, client: Client, config: Config, clock: Arc<ServerClock>) -> Self {
         let replica = Arc::new(replica);
         let feeds = replica.feeds(None).map(|id| Feed::spawn(client.clone(), &replica, id, config.watch_timeout));
         let (feeds, throttle) = (feeds.collect(), Arc::new(Throttle::new(&config)));

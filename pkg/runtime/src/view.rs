@@ -6,12 +6,12 @@ use k8s_openapi::jiff::Timestamp;
 
 use crate::{
     Answer, Effect, Failure, Handle, Item, Lookup, ObjectId, Query, Ring, ShardId, cache::store::Table,
-    coalesce::Trigger, input::Placement, pass::Memory, replica::Replica,
+    coalesce::Trigger, input::Placement, pass::Memory, replica::RingCache,
 };
 
 /// One shard's world, whole, synced, and including the shard's own earlier writes.
 pub struct View<'a> {
-    pub(crate) replica: &'a Replica,
+    pub(crate) replica: &'a RingCache,
     pub(crate) shard: ShardId,
     pub(crate) tables: &'a [Arc<Table>],
     pub(crate) trigger: &'a Trigger,

@@ -1,6 +1,6 @@
 //! Lets an input say which passes a change calls for.
 
-use crate::{Handle, ObjectId, ShardId, replica::Replica};
+use crate::{Handle, ObjectId, ShardId, replica::RingCache};
 
 /// A change to an object's projection.
 #[non_exhaustive]
@@ -32,7 +32,7 @@ pub(crate) enum Target {
 
 /// Collects the passes that a change calls for. Shards on other replicas are passed over.
 pub struct Wake<'a> {
-    pub(crate) replica: &'a Replica,
+    pub(crate) replica: &'a RingCache,
     pub(crate) targets: Vec<Target>,
 }
 

@@ -16,7 +16,7 @@ pub(crate) type Planner = Box<dyn FnMut(&View<'_>, &mut Plan) + Send>;
 /// A controller that decides from a view of its shard's whole world.
 ///
 /// Declare inputs, then give it a [`plan`](World::plan) function. Run it with
-/// [`Shards::run`](crate::Shards::run), or test it with [`Sim`](crate::Sim).
+/// [`Replica::run`](crate::Replica::run), or test it with [`Sim`](crate::Sim).
 #[derive(Clone)]
 pub struct World {
     pub(crate) name: String,

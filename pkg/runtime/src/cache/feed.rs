@@ -23,7 +23,7 @@ use tracing::{debug, warn};
 use super::decode::{Envelope, Page};
 use crate::{
     Failure, Query,
-    replica::{FeedId, Replica},
+    replica::{FeedId, RingCache},
     transport::{Call, query_string},
 };
 
@@ -42,7 +42,7 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub fn spawn(client: Client, replica: &Arc<Replica>, id: FeedId, silence: Duration) -> Self {
+    pub fn spawn(client: Client, replica: &Arc<RingCache>, id: FeedId, silence: Duration) -> Self {
         let (wanted, wants) = watch::channel(0);
         let (done, listed) = watch::channel(0);
         let runner = Runner { client, query: replica.query(id), replica: Arc::downgrade(replica), id, silence };
@@ -68,7 +68,7 @@ impl Feed {
 
 struct Runner {
     client: Client,
-    replica: Weak<Replica>,
+    replica: Weak<RingCache>,
     id: FeedId,
     query: Query,
     silence: Duration,
@@ -135,7 +135,7 @@ impl Runner {
         }
     }
 
-    async fn list(&self, replica: &Replica) -> Result<u64, Failure> {
+    async fn list(&self, replica: &RingCache) -> Result<u64, Failure> {
         let (mut entries, mut next_page) = (Vec::new(), String::new());
         let call = Call::list(&self.query.clone().limit(PAGE_SIZE));
         loop {
@@ -156,7 +156,7 @@ impl Runner {
     }
 
     /// Ends when only a new list can catch up.
-    async fn follow(&self, replica: &Replica, mut version: u64) {
+    async fn follow(&self, replica: &RingCache, mut version: u64) {
         let mut retry = FIRST_RETRY;
         loop {
             let started = Instant::now();
@@ -170,7 +170,7 @@ impl Runner {
         }
     }
 
-    async fn watch(&self, replica: &Replica, version: &mut u64) -> Result<(), Failure> {
+    async fn watch(&self, replica: &RingCache, version: &mut u64) -> Result<(), Failure> {
         let from = version.to_string();
         let extra = query_string([("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", &from)]);
         let request = Call::list(&self.query).request(&extra)?;

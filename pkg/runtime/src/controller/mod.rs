@@ -22,12 +22,12 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 pub use self::term::Term;
 use self::term::{News, Reconciler, Shared};
-use crate::{Error, Handle, Input, ObjectId, Shards, View, World};
+use crate::{Error, Handle, Input, ObjectId, Replica, View, World};
 
-/// kube's `Controller`, sharded. [`Shards::controller`] makes one.
+/// kube's `Controller`, sharded. [`Replica::controller`] makes one.
 #[must_use]
 pub struct Controller<K> {
-    shards: Shards,
+    shards: Replica,
     world: World,
     objects: Handle<Shared<K>>,
     config: controller::Config,
@@ -52,7 +52,7 @@ fn key_of(namespace: Option<&str>, name: &str) -> String {
     ObjectId::namespaced(namespace.unwrap_or_default(), name).to_string()
 }
 
-impl Shards {
+impl Replica {
     /// In place of `Controller::new`. Its ring is `<operator>-<plural>`. Of `config`, only the
     /// selectors are used.
     pub fn controller<K>(&self, api: Api<K>, config: watcher::Config) -> Controller<K>

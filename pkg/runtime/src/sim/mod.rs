@@ -24,7 +24,7 @@ use crate::{
     input::Placement,
     object::Entry,
     pass::Worker,
-    replica::{FeedId, Replica},
+    replica::{FeedId, RingCache},
     shard::Shard,
     transport::{Call, Transport},
 };
@@ -96,7 +96,7 @@ impl<T: Borrow<Value>> Filed<T> {
     }
 
     /// The entry that a feed has for it, if any. The selector for strays names every shard, and is slow to read.
-    fn entry(&self, replica: &Replica, feed: FeedId, query: &Query) -> Option<Entry> {
+    fn entry(&self, replica: &RingCache, feed: FeedId, query: &Query) -> Option<Entry> {
         let object = self.object.borrow();
         let ours = replica.source(feed.input).placement != Placement::Labelled || self.under == feed.shard;
         (ours && matches(query, object)).then(|| replica.decode(feed.input, feed.shard, &object.to_string()).ok())?
@@ -306,7 +306,7 @@ impl Sim {
             .map(|(kind, all)| (kind, all.values().map(|object| Filed::new(&label, object)).collect()))
             .collect();
         let join = |shard| {
-            let replica = Arc::new(Replica::new(self.world.clone(), RING, self.count, Metrics::new().ring(RING)));
+            let replica = Arc::new(RingCache::new(self.world.clone(), RING, self.count, Metrics::new().ring(RING)));
             let worker = Worker::new(replica.clone(), replica.open(shard), |_, _| {});
             let feeds = replica.feeds(None).chain(replica.feeds(Some(shard)));
             let feeds: Vec<_> = feeds.map(|feed| (feed, replica.whole_input(feed.input))).collect();
