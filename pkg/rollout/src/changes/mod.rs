@@ -1,4 +1,6 @@
 //! Collects what a pass changes on a Node, and the Events that it sends.
 
+pub mod draft;
 pub mod events;
 pub mod node_edit;
+pub mod node_state;

@@ -9,9 +9,13 @@ use shoal_runtime::{Item, Write};
 use crate::{
     api::{
         own::record::{RECORD_PREFIX, Record},
-        peer::kind::Kind,
+        peer::{
+            kind::Kind,
+            node_keys::{CORDON_HOLDER, KEPT_CORDON, cordon_holder},
+        },
     },
     observe::node::ObservedNode,
+    settings::Settings,
     syntax::time::whole_seconds,
 };
 
@@ -44,20 +48,30 @@ fn set(changes: &mut Changes, stored: &BTreeMap<String, String>, key: &str, valu
     }
 }
 
-fn merged(stored: &BTreeMap<String, String>, changes: &Changes) -> BTreeMap<String, String> {
+fn merged<'m>(stored: &'m BTreeMap<String, String>, changes: &'m Changes) -> BTreeMap<&'m str, &'m str> {
     let kept = stored.iter().filter(|(key, _)| !changes.contains_key(*key));
     let added = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-    kept.chain(added).filter(|(key, _)| !key.starts_with(RECORD_PREFIX)).map(|(k, v)| (k.clone(), v.clone())).collect()
+    kept.chain(added).map(|(key, value)| (key.as_str(), value.as_str())).collect()
 }
 
 impl<'a> NodeEdit<'a> {
     pub fn new(node: &'a ObservedNode) -> Self {
-        let (annotations, labels, conditions) = Default::default();
-        Self { node, annotations, labels, conditions, unschedulable: node.unschedulable, taints: None }
+        Self {
+            node,
+            annotations: Changes::new(),
+            labels: Changes::new(),
+            conditions: BTreeMap::new(),
+            unschedulable: node.unschedulable,
+            taints: None,
+        }
     }
 
+    /// The value that the node will have.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map_or_else(|| self.node.annotations.get(key), Option::as_ref).map(String::as_str)
+        match self.annotations.get(key) {
+            Some(changed) => changed.as_deref(),
+            None => self.node.annotations.get(key).map(String::as_str),
+        }
     }
 
     pub fn annotate(&mut self, key: &str, value: Option<&str>) {
@@ -68,25 +82,35 @@ impl<'a> NodeEdit<'a> {
         set(&mut self.labels, &self.node.labels, key, value);
     }
 
-    /// The labels and annotations that the node will have, without shoal's own.
-    pub fn metadata(&self) -> [BTreeMap<String, String>; 2] {
-        [merged(&self.node.labels, &self.labels), merged(&self.node.annotations, &self.annotations)]
+    /// The labels that the node will have, without the shard labels.
+    pub fn labels(&self) -> BTreeMap<&str, &str> {
+        merged(&self.node.labels, &self.labels)
+    }
+
+    /// The annotations that the node will have, without the records.
+    pub fn annotations(&self) -> BTreeMap<&str, &str> {
+        let mut annotations = merged(&self.node.annotations, &self.annotations);
+        annotations.retain(|key, _| !key.starts_with(RECORD_PREFIX));
+        annotations
     }
 
     /// Takes a rollout off the holders of the cordon, under either prefix.
     pub fn drop_cordon_holder(&mut self, rollout: &str) {
-        Kind::ALL.iter().for_each(|kind| self.annotate(&kind.key(&format!("cordon_{rollout}")), None));
+        for kind in Kind::ALL {
+            self.annotate(&cordon_holder(kind, rollout), None);
+        }
     }
 
-    /// Whether some rollout will hold a cordon, under either prefix.
+    /// Whether some rollout will hold the cordon, under either prefix.
     pub fn has_cordon_holder(&self) -> bool {
-        let is_cordon = |key: &&String| Kind::split(key).is_some_and(|(_, suffix)| suffix.starts_with("cordon_"));
-        self.node
-            .annotations
-            .keys()
-            .chain(self.annotations.keys())
-            .filter(is_cordon)
-            .any(|key| self.annotation(key).is_some())
+        let names_holder = |key: &str| Kind::split(key).is_some_and(|(_, suffix)| suffix.starts_with(CORDON_HOLDER));
+        let mut keys = self.node.annotations.keys().chain(self.annotations.keys());
+        keys.any(|key| names_holder(key) && self.annotation(key).is_some())
+    }
+
+    /// Whether a rollout has asked for the cordon to stay when its work is over.
+    pub fn has_kept_cordon(&self) -> bool {
+        Kind::ALL.into_iter().any(|kind| self.annotation(&kind.key(KEPT_CORDON)).is_some())
     }
 
     pub fn record(&mut self, rollout: &str, record: Option<&Record>) {
@@ -105,7 +129,8 @@ impl<'a> NodeEdit<'a> {
         }
     }
 
-    pub fn changes(&self) -> usize {
+    /// How many keys and conditions it changes.
+    pub fn count(&self) -> usize {
         self.annotations.len() + self.labels.len() + self.conditions.len()
     }
 
@@ -117,7 +142,23 @@ impl<'a> NodeEdit<'a> {
         self.taints.as_deref().unwrap_or(&self.node.taints)
     }
 
-    pub fn set_taints(&mut self, taints: Vec<Taint>) {
+    pub fn has_runtime_taint(&self, settings: &Settings) -> bool {
+        self.taints().iter().any(|taint| settings.is_runtime_taint(taint))
+    }
+
+    pub fn add_runtime_taint(&mut self, settings: &Settings, kind: Kind) {
+        let taint = settings.taint(kind);
+        self.annotate(&kind.key(&format!("autoTaint_{}", taint.key)), Some("true"));
+        if !self.has_runtime_taint(settings) {
+            self.set_taints([self.taints(), &[taint]].concat());
+        }
+    }
+
+    pub fn remove_runtime_taint(&mut self, settings: &Settings) {
+        self.set_taints(self.taints().iter().filter(|taint| !settings.is_runtime_taint(taint)).cloned().collect());
+    }
+
+    fn set_taints(&mut self, taints: Vec<Taint>) {
         self.taints = Some(taints).filter(|taints| *taints != self.node.taints);
     }
 

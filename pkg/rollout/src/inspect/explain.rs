@@ -16,16 +16,24 @@ use kube::{
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
-use shoal_runtime::{Item, ObjectId, Plan, Sim, World};
+use shoal_runtime::{ObjectId, Plan, ShardId, Sim, World};
 
 use super::{Error, name_of, object_name, progress::open, snapshot, text};
 use crate::{
     api::{
-        own::report::{self, Report},
+        own::{
+            record::Record,
+            report::{self, Report},
+            wait::{Wait, WaitReason},
+        },
         peer::kind::Kind,
     },
-    node::{self, Summary, drain, wait::Wait},
-    observe::{context::Context, inputs::Inputs, node::ObservedNode, rollout::RolloutView},
+    node::{self, Summary},
+    observe::{
+        context::Context,
+        inputs::Inputs,
+        situation::{NodeAndPods, Situation},
+    },
     settings::Settings,
 };
 
@@ -52,6 +60,8 @@ pub struct Standing {
     pub kind: Kind,
     /// The node's status in it.
     pub status: String,
+    /// Its phase, such as `Queued` or `Draining`; `None` if its state cannot be read.
+    pub phase: Option<String>,
     /// What the node is doing or waiting for; `None` once it is complete.
     pub waits_for: Option<String>,
     /// Since when.
@@ -96,128 +106,148 @@ struct Surroundings {
 
 /// Explains one node. `settings` should be those that the replicas run with.
 pub async fn explain(client: &Client, settings: &Settings, node: &str) -> Result<Explanation, Error> {
-    let (node, namespace) = (object_name(node).map_err(Error::Refused)?, Some(settings.namespace.as_str()));
-    let (nodes, pods, jobs) =
-        (ApiResource::erase::<Node>(&()), ApiResource::erase::<Pod>(&()), ApiResource::erase::<Job>(&()));
-    let (all, reports) = (ListParams::default, report::resource());
-    let (own, pods, jobs, reports, shared) = futures::try_join!(
-        snapshot::list(client, &nodes, None, all().fields(&format!("metadata.name={node}"))),
-        snapshot::list(client, &pods, None, all().fields(&format!("spec.nodeName={node}"))),
-        snapshot::list(client, &jobs, namespace, all()),
-        snapshot::list(client, &reports, namespace, all()),
+    let name = object_name(node).map_err(Error::Refused)?;
+    let namespace = Some(settings.namespace.as_str());
+    let node_kind = ApiResource::erase::<Node>(&());
+    let pod_kind = ApiResource::erase::<Pod>(&());
+    let job_kind = ApiResource::erase::<Job>(&());
+    let report_kind = report::resource();
+    let all = ListParams::default;
+    let (nodes, pods, jobs, reports, shared) = futures::try_join!(
+        snapshot::list(client, &node_kind, None, all().fields(&format!("metadata.name={name}"))),
+        snapshot::list(client, &pod_kind, None, all().fields(&format!("spec.nodeName={name}"))),
+        snapshot::list(client, &job_kind, namespace, all()),
+        snapshot::list(client, &report_kind, namespace, all()),
         snapshot::shared(client, &settings.namespace),
     )?;
-    let conditions =
-        own.first().ok_or_else(|| Error::NotFound(format!("node named {node}")))?["status"]["conditions"].clone();
-    let mut labels = BTreeMap::new();
-    if shared.iter().any(|one| one["spec"]["compartments"].is_array()) {
-        let others = snapshot::list(client, &nodes, None, all()).await?;
-        let of = |one: &Value| serde_json::from_value(one["metadata"]["labels"].clone()).unwrap_or_default();
-        labels.extend(others.iter().map(|one| (name_of(one).to_owned(), of(one))));
-    }
-    let reports = open(reports).into_iter().filter_map(|one| one.content).collect();
-    let objects = [own, pods, jobs, shared].concat();
-    look(settings, node, objects, Surroundings { conditions, reports, labels })
-        .ok_or_else(|| Error::Refused(format!("node {node} cannot be decoded")))
+    let node = nodes.first().ok_or_else(|| Error::NotFound(format!("node named {name}")))?;
+
+    let has_compartments = shared.iter().any(|one| one["spec"]["compartments"].is_array());
+    let others = if has_compartments { snapshot::list(client, &node_kind, None, all()).await? } else { Vec::new() };
+    let labels_of = |one: &Value| serde_json::from_value(one["metadata"]["labels"].clone()).unwrap_or_default();
+    let around = Surroundings {
+        conditions: node["status"]["conditions"].clone(),
+        reports: open(reports).into_iter().filter_map(|one| one.content).collect(),
+        labels: others.iter().map(|one| (name_of(one).to_owned(), labels_of(one))).collect(),
+    };
+    run_planner(settings, name, [nodes, pods, jobs, shared].concat(), around)
+        .ok_or_else(|| Error::Refused(format!("node {name} cannot be decoded")))
 }
 
-/// Runs the node's planner, and throws its writes away.
-fn look(settings: &Settings, name: &str, objects: Vec<Value>, around: Surroundings) -> Option<Explanation> {
-    let (mut world, found) = (World::new("explain"), Arc::new(Mutex::new(None)));
+/// Runs the node's planner on these objects, and throws its writes away.
+fn run_planner(settings: &Settings, name: &str, objects: Vec<Value>, around: Surroundings) -> Option<Explanation> {
+    let mut world = World::new("explain");
     let inputs = Inputs::declare(&mut world, settings);
+    let found = Arc::new(Mutex::new(None));
     let shared = Arc::new((inputs, settings.clone(), name.to_owned(), around, found.clone()));
     world.plan(move |view, plan| {
         let (inputs, settings, name, around, found) = &*shared;
-        let cx = Context::new(view, inputs, settings);
-        let Some(node) = view.get(&inputs.nodes, &ObjectId::cluster(name)).found() else { return };
-        let reads = drain::live_reads(&cx, name);
-        if reads.iter().any(|query| view.answer(name, query).is_none()) {
-            return reads.into_iter().for_each(|query| _ = plan.subject(name).ask(query));
+        if let Some(explanation) = look(&Context::new(view, inputs, settings), name, around, plan) {
+            *found.lock() = Some(explanation);
         }
-        let summaries = node::plan(&cx, node, &mut BTreeMap::new(), &mut Plan::default());
-        let concerned = cx.rollouts.iter().zip(&summaries).filter(|(_, summary)| summary.selected || summary.active);
-        let rollouts = concerned.map(|(rollout, summary)| standing(&cx, rollout, node, summary, around)).collect();
-        *found.lock() = Some(Explanation { node: name.clone(), cordoned: node.unschedulable, rollouts });
     });
     let mut sim = objects.into_iter().fold(Sim::new(world), Sim::with);
-    // One pass asks, and the next has the answers.
-    (0..2).for_each(|_| _ = sim.step(shoal_runtime::ShardId(0)));
+    // One pass asks for the drain's live reads, and the next has the answers.
+    sim.step(ShardId(0));
+    sim.step(ShardId(0));
     found.lock().take()
 }
 
-fn standing(
-    cx: &Context<'_>,
-    rollout: &RolloutView<'_>,
-    node: Item<'_, ObservedNode>,
-    summary: &Summary<'_>,
-    around: &Surroundings,
-) -> Standing {
-    let record = node.records.get(rollout.name).cloned().unwrap_or_default();
+fn look<'a>(cx: &'a Context<'a>, name: &str, around: &Surroundings, plan: &mut Plan) -> Option<Explanation> {
+    let node = cx.view.get(&cx.inputs.nodes, &ObjectId::cluster(name)).found()?;
+    let reads = node::live_reads(cx, name);
+    if cx.view.answer(name, &reads.pods).is_none() || cx.view.answer(name, &reads.node).is_none() {
+        plan.subject(name).ask(reads.pods).ask(reads.node);
+        return None;
+    }
+    let summaries = node::plan(cx, node, &mut BTreeMap::new(), &mut Plan::default());
+    let found = NodeAndPods::new(cx, node);
+    let concerned = cx.rollouts.iter().zip(&summaries).filter(|(_, summary)| summary.selected || summary.active);
+    let rollouts = concerned.map(|(rollout, summary)| standing(&Situation::new(&found, rollout), summary, around));
+    Some(Explanation { node: name.into(), cordoned: node.unschedulable, rollouts: rollouts.collect() })
+}
+
+fn standing(situation: &Situation<'_>, summary: &Summary<'_>, around: &Surroundings) -> Standing {
+    let record = situation.stored.cloned().unwrap_or_default();
     let entries = summary.entries.into_iter().flat_map(|all| all.values());
     let packages = entries.map(|one| (format!("{}:{}", one.name, one.version), format!("{} {}", one.stage, one.state)));
-    let failures = record.packages.iter().filter_map(|(package, one)| {
-        let failed = one.failure.clone()?;
-        let (container, exit_code, reason, output) = (failed.container, failed.exit_code, failed.reason, failed.output);
-        Some(Failure { package: package.clone(), container, exit_code, reason, output })
-    });
+    let wait = summary.wait.as_ref();
+    Standing {
+        name: situation.rollout.name.into(),
+        kind: situation.rollout.kind,
+        status: summary.status.to_string(),
+        phase: summary.phase.map(|phase| phase.name().into()),
+        waits_for: wait.map(ToString::to_string),
+        since: wait.and_then(|wait| since(situation, wait, around)),
+        held_by: wait.map(|wait| holders(situation, wait, around)).unwrap_or_default(),
+        cordoned: record.cordon,
+        packages: packages.collect(),
+        failures: failures(&record),
+        trace_id: record.ticket.as_ref().and_then(|held| held.traceparent.split('-').nth(1)).map(Into::into),
+    }
+}
+
+fn failures(record: &Record) -> Vec<Failure> {
+    let failure = |package: &String| {
+        let failed = record.failure(package)?.clone();
+        Some(Failure {
+            package: package.clone(),
+            container: failed.container,
+            exit_code: failed.exit_code,
+            reason: failed.reason,
+            output: failed.output,
+        })
+    };
+    record.packages.keys().filter_map(failure).collect()
+}
+
+/// When the wait began, or else the nearest time before that which is known.
+fn since(situation: &Situation<'_>, wait: &Wait, around: &Surroundings) -> Option<Timestamp> {
+    let rollout = situation.rollout;
+    let condition = |kind: &str| rollout.status.condition(kind).map(|one| one.last_transition_time);
     let unfinished_since = || {
         let mut conditions = around.conditions.as_array()?.iter();
         let own = conditions.find(|one| one["type"] == *rollout.keys.not_ready && one["status"] == "True")?;
         text(&own["lastTransitionTime"]).parse().ok()
     };
-    let since = |wait: &Wait| {
-        let condition = |kind: &str| rollout.status.condition(kind).map(|one| one.last_transition_time);
-        let own = match wait {
-            Wait::Halted => condition("Stopped"),
-            Wait::Paused | Wait::Disabled | Wait::Rollout(_) => condition(&rollout.kind.key("Transition")),
-            Wait::Taint(key) => {
-                node.taints.iter().find(|one| one.key == *key).and_then(|one| Some(one.time_added.as_ref()?.0))
-            }
-            other => other.since(),
-        };
-        own.or(record.open_ticket().map(|held| held.since)).or_else(unfinished_since).or_else(|| condition("Ready"))
+    let exact = match wait.reason {
+        WaitReason::Halted => condition("Stopped"),
+        WaitReason::Paused | WaitReason::Disabled | WaitReason::RolloutBlocked => {
+            condition(&rollout.kind.key("Transition"))
+        }
+        _ => wait.since,
     };
-    Standing {
-        name: rollout.name.into(),
-        kind: rollout.kind,
-        status: summary.status.to_string(),
-        waits_for: summary.wait.as_ref().map(ToString::to_string),
-        since: summary.wait.as_ref().and_then(since),
-        held_by: summary.wait.as_ref().map(|wait| holders(cx, rollout, node, wait, around)).unwrap_or_default(),
-        cordoned: record.cordon,
-        packages: packages.collect(),
-        failures: failures.collect(),
-        trace_id: record.ticket.as_ref().and_then(|held| held.traceparent.split('-').nth(1)).map(Into::into),
-    }
+    let admitted_since = situation.stored_ticket().map(|held| held.since);
+    exact.or(admitted_since).or_else(unfinished_since).or_else(|| condition("Ready"))
 }
 
-fn holders(
-    cx: &Context<'_>,
-    rollout: &RolloutView<'_>,
-    node: Item<'_, ObservedNode>,
-    wait: &Wait,
-    around: &Surroundings,
-) -> Vec<String> {
-    let mut names: Vec<&String> = match wait {
-        Wait::Budget | Wait::Halted => {
-            let reports = around.reports.iter().filter(|report| report.basis.ledger == rollout.ledger_uid());
-            let ticketed = rollout.ledger().into_iter().flat_map(|ledger| &ledger.tickets).map(|ticket| &ticket.node);
-            let own = rollout.compartment_of(&node.labels);
-            let shares =
-                |other: &&String| around.labels.get(*other).is_none_or(|labels| rollout.compartment_of(labels) == own);
-            reports.flat_map(|report| report.admitted.keys()).chain(ticketed).filter(shares).collect()
-        }
-        Wait::Limit(name) => {
-            let Some(limit) = cx.view.get(&cx.inputs.limits, &ObjectId::cluster(name)).found() else {
-                return Vec::new();
-            };
-            let domain =
-                limit.spec.topology_key.as_ref().and_then(|key| node.labels.get(key)).cloned().unwrap_or_default();
-            limit.value().status.holders.iter().filter(|one| one.domain == domain).map(|one| &one.node).collect()
-        }
+/// The other nodes that have what this one waits for.
+fn holders(situation: &Situation<'_>, wait: &Wait, around: &Surroundings) -> Vec<String> {
+    let mut names = match &wait.reason {
+        WaitReason::Budget | WaitReason::Halted => budget_holders(situation, around),
+        WaitReason::DisruptionLimit { limit } => slot_holders(situation, limit),
         _ => Vec::new(),
     };
+    names.retain(|name| name != situation.node_name());
     names.sort();
     names.dedup();
-    names.into_iter().filter(|name| *name != node.name()).cloned().collect()
+    names
+}
+
+fn budget_holders(situation: &Situation<'_>, around: &Surroundings) -> Vec<String> {
+    let rollout = situation.rollout;
+    let reports = around.reports.iter().filter(|report| report.basis.ledger == rollout.ledger_uid());
+    let admitted = reports.flat_map(|report| report.admitted.keys());
+    let ticketed = rollout.ledger().into_iter().flat_map(|ledger| &ledger.tickets).map(|ticket| &ticket.node);
+    let own = rollout.compartment_of(&situation.node.labels);
+    let shares_budget =
+        |other: &&String| around.labels.get(*other).is_none_or(|labels| rollout.compartment_of(labels) == own);
+    admitted.chain(ticketed).filter(shares_budget).cloned().collect()
+}
+
+fn slot_holders(situation: &Situation<'_>, limit: &str) -> Vec<String> {
+    let Situation { cx, node, .. } = *situation;
+    let Some(limit) = cx.view.get(&cx.inputs.limits, &ObjectId::cluster(limit)).found() else { return Vec::new() };
+    let domain = limit.spec.topology_key.as_ref().and_then(|key| node.labels.get(key)).cloned().unwrap_or_default();
+    limit.status.holders.iter().filter(|one| one.domain == domain).map(|one| one.node.clone()).collect()
 }

@@ -201,10 +201,10 @@ impl Rehearsal {
         let Purpose { name, stage, skyhook, .. } = work.purpose?;
         let log = self.logs.entry(skyhook).or_default();
 
-        let payload = work.launch.args.get(3).and_then(|payload| BASE64_STANDARD.decode(payload).ok());
+        let payload = work.agent.payload.and_then(|payload| BASE64_STANDARD.decode(payload).ok());
         let interrupt: Value = payload.and_then(|payload| serde_json::from_slice(&payload).ok()).unwrap_or_default();
         // The agent acts once for a resource ID.
-        let once = (node.clone(), work.launch.env.get("SKYHOOK_RESOURCE_ID").cloned().unwrap_or_default());
+        let once = (node.clone(), work.agent.env.get("SKYHOOK_RESOURCE_ID").cloned().unwrap_or_default());
         let what = match text(&interrupt["type"]) {
             "node_restart" if log.reboots.insert(once) => {
                 let status = json!({"nodeInfo": {"bootID": format!("rehearsal-{}", log.reboots.len())}});

@@ -1,4 +1,4 @@
-//! The projection of a Node, and the names of the keys that rollouts put on it.
+//! The projection of a Node.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +12,10 @@ use serde::Deserialize;
 
 use crate::{
     api::{
-        own::record::{RECORD_PREFIX, Record},
+        own::record::{NewerRecord, RECORD_PREFIX, Record},
         peer::{
             kind::Kind,
-            node_keys::KEPT_CORDON,
+            node_keys::{IGNORE_LABELS, KEPT_CORDON},
             state::{Entries, Unreadable, parse_entries},
         },
     },
@@ -25,10 +25,12 @@ use crate::{
 /// A Node without its heartbeats, images and capacity, which is most of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ObservedNode {
+    /// All but the shard labels.
     pub labels: BTreeMap<String, String>,
-    /// All but shoal's own, which are in `records`.
+    /// All but the records.
     pub annotations: BTreeMap<String, String>,
     pub created: Timestamp,
+    /// Empty until the kubelet has reported one.
     pub boot_id: String,
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
@@ -38,10 +40,12 @@ pub(crate) struct ObservedNode {
     pub states: LiteMap<String, Result<Entries, Unreadable>>,
     /// By rollout.
     pub records: LiteMap<String, Record>,
+    /// The rollouts whose record a later release wrote.
+    pub newer_records: Vec<String>,
     /// A digest of the labels and annotations that no rollout wrote.
     pub foreign: String,
-    /// Whether it has an annotation under each kind's prefix.
-    pub annotated: [bool; 2],
+    /// By [`Kind`], whether it has an annotation under that prefix.
+    annotated: [bool; 2],
 }
 
 /// As much of a Node as is decoded.
@@ -74,40 +78,46 @@ struct System {
 }
 
 /// A map with no room to spare, since each node has several with one or two entries.
-fn tight<V>(entries: impl Iterator<Item = (String, V)>) -> LiteMap<String, V> {
-    let mut entries = entries.collect::<LiteMap<_, _>>().into_tuple_vec();
+fn tight<V>(entries: impl IntoIterator<Item = (String, V)>) -> LiteMap<String, V> {
+    let mut entries = entries.into_iter().collect::<LiteMap<_, _>>().into_tuple_vec();
     entries.shrink_to_fit();
     LiteMap::from_sorted_store_unchecked(entries)
 }
 
 impl From<Node> for ObservedNode {
     fn from(node: Node) -> Self {
-        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let spec = node.spec.unwrap_or_default();
+        let status = node.status.unwrap_or_default();
         let mut labels = node.metadata.labels.unwrap_or_default();
         labels.retain(|key, _| !key.starts_with("shoal.dev/shard."));
         let mut annotations = node.metadata.annotations.unwrap_or_default();
-        // An unreadable record is a lost one: the node is then adopted afresh.
-        let records = annotations.extract_if(.., |key, _| key.starts_with(RECORD_PREFIX));
-        let records = records
-            .map(|(key, text)| (key[RECORD_PREFIX.len()..].into(), serde_json::from_str(&text).unwrap_or_default()));
-        let records = tight(records);
+
+        let mut records = Vec::new();
+        let mut newer_records = Vec::new();
+        for (key, text) in annotations.extract_if(.., |key, _| key.starts_with(RECORD_PREFIX)) {
+            let rollout = key[RECORD_PREFIX.len()..].to_owned();
+            match Record::parse(&text) {
+                Ok(record) => records.push((rollout, record)),
+                Err(NewerRecord) => newer_records.push(rollout),
+            }
+        }
 
         let is_state = |key: &str| Kind::split(key).is_some_and(|(_, suffix)| suffix.starts_with("nodeState_"));
-        let states =
-            annotations.iter().filter(|(key, _)| is_state(key)).map(|(key, text)| (key.clone(), parse_entries(text)));
-        let foreign: Vec<_> = labels.iter().chain(&annotations).filter(|(key, _)| Kind::split(key).is_none()).collect();
+        let states = annotations.iter().filter(|(key, _)| is_state(key));
         let conditions = status.conditions.into_iter().flatten().filter(|one| Kind::split(&one.kind).is_some());
+        let foreign: Vec<_> = labels.iter().chain(&annotations).filter(|(key, _)| Kind::split(key).is_none()).collect();
+        let is_annotated = |kind| annotations.keys().any(|key| Kind::split(key).is_some_and(|(of, _)| of == kind));
         Self {
             created: node.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             boot_id: status.node_info.and_then(|info| info.boot_id).unwrap_or_default(),
             unschedulable: spec.unschedulable.unwrap_or(false),
             taints: spec.taints.unwrap_or_default(),
             conditions: tight(conditions.map(|one| (one.kind, one.reason.unwrap_or_default()))),
-            states: tight(states),
+            states: tight(states.map(|(key, text)| (key.clone(), parse_entries(text)))),
+            records: tight(records),
+            newer_records,
             foreign: digest(&foreign),
-            annotated: Kind::ALL
-                .map(|kind| annotations.keys().any(|key| Kind::split(key).is_some_and(|(of, _)| of == kind))),
-            records,
+            annotated: Kind::ALL.map(is_annotated),
             labels,
             annotations,
         }
@@ -119,15 +129,19 @@ impl ObservedNode {
         Node::deserialize(node).unwrap_or_default().into()
     }
 
+    /// Whether it has any annotation under this kind's prefix.
+    pub fn is_annotated_by(&self, kind: Kind) -> bool {
+        self.annotated[kind as usize]
+    }
+
     /// Whether a change to it may matter even if no rollout selects it.
     pub fn is_touched(&self) -> bool {
         self.records.values().any(Record::is_at_work)
+            || !self.newer_records.is_empty()
             || Kind::ALL.into_iter().any(|kind| self.annotations.contains_key(&kind.key(KEPT_CORDON)))
     }
 
     pub fn is_ignored(&self) -> bool {
-        ["skyhook.nvidia.com/ignore", "nodewright.nvidia.com/ignore"]
-            .iter()
-            .any(|key| self.labels.get(*key).is_some_and(|v| v == "true"))
+        IGNORE_LABELS.iter().any(|key| self.labels.get(*key).is_some_and(|value| value == "true"))
     }
 }

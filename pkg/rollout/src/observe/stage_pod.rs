@@ -1,20 +1,19 @@
-//! The projection of a package pod, or of a Job that the peer left behind.
+//! The projection of a stage pod, or of a Job that the peer left behind.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::{
-        batch::v1::JobStatus,
-        core::v1::{ContainerStatus, PodStatus},
-    },
+    api::{batch::v1::JobStatus, core::v1::PodStatus},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
     jiff::Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
+pub(crate) use super::pod_progress::Progress;
+use super::pod_progress::{self, Expected, JobMarks, Reading};
 use crate::api::{
     encode::is_default,
-    own::record::Failed,
+    own::record::{Record, Run},
     peer::{kind::either, state::Stage},
 };
 
@@ -22,10 +21,11 @@ use crate::api::{
 pub(crate) const NODE_ANNOTATION: &str = "shoal.dev/node";
 /// On a pod: the run that it belongs to.
 pub(crate) const RUN_ANNOTATION: &str = "shoal.dev/run";
-/// How much of a failed container's output is kept on the Node.
-const OUTPUT_BYTES: usize = 512;
-const PULL_FAILURES: [&str; 5] =
-    ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError"];
+/// Where a stage pod mounts the host's root. It is the agent's second argument.
+pub(crate) const HOST_ROOT: &str = "/root";
+pub(crate) const INTERRUPT_CONTAINER: &str = "interrupt";
+/// A reboot kills its own container, so this many restarts are no sign of trouble.
+const REBOOT_RESTARTS: u32 = 3;
 
 /// As much of a pod, or of a Job's template, as is decoded.
 #[derive(Default, Deserialize)]
@@ -86,28 +86,13 @@ pub(crate) struct Purpose {
     pub invalid: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Progress {
-    /// No container has started, or the next is about to.
-    Starting,
-    Running,
-    /// A container cannot be started.
-    Stuck(Failed),
-    /// A container failed, and the kubelet will restart it.
-    Failing(Failed),
-    /// It failed, and nothing will restart it.
-    Dead(Failed),
-    /// It was evicted or rejected, through no fault of the package.
-    Lost(Failed),
-    Succeeded,
-    /// A Job that is suspended, or whose result the peer has recorded.
-    Void,
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct StagePod {
+    pub name: String,
+    pub uid: String,
     pub rollout: String,
     pub purpose: Option<Purpose>,
+    /// The ID of its run. The peer's pods have none.
     pub run: Option<String>,
     pub is_job: bool,
     pub bound: bool,
@@ -119,12 +104,15 @@ pub(crate) struct StagePod {
     pub progress: Progress,
     pub restarts: u32,
     /// How its agent was started, for adopting it.
-    pub launch: Launch,
+    pub agent: AgentCall,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Launch {
-    pub args: Vec<String>,
+pub(crate) struct AgentCall {
+    /// The package's directory on the host.
+    pub dir: Option<String>,
+    /// An interrupt's description, in base64.
+    pub payload: Option<String>,
     /// Literal values only; the API server adds defaults to references.
     pub env: BTreeMap<String, String>,
 }
@@ -134,14 +122,15 @@ impl StagePod {
         Pod::deserialize(pod).unwrap_or_default().into()
     }
 
+    /// The node that a stage pod is for; `None` for any other pod. A Job stands for its own pods.
     pub fn pod_key(pod: &Pod) -> Option<String> {
         let meta = &pod.metadata;
-        either(&meta.labels, "name").and(either(&meta.labels, "package"))?;
-        if meta.owner_references.iter().flatten().any(|owner| owner.kind == "Job") {
+        let is_of_job = meta.owner_references.iter().flatten().any(|owner| owner.kind == "Job");
+        if !has_package_labels(meta) || is_of_job {
             return None;
         }
-        let bound = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()).filter(|name| !name.is_empty());
-        bound.or_else(|| meta.annotations.as_ref()?.get(NODE_ANNOTATION)).cloned()
+        let bound_to = pod.spec.as_ref().and_then(PodSpec::node);
+        bound_to.or_else(|| meta.annotations.as_ref()?.get(NODE_ANNOTATION)).cloned()
     }
 
     pub fn job_key(job: &Job) -> Option<String> {
@@ -160,6 +149,11 @@ impl StagePod {
         self.bound && !self.terminating && matches!(self.progress, Progress::Starting | Progress::Running)
     }
 
+    /// It is doing the reboot of `run`, so a failed container is to be expected.
+    pub fn is_rebooting(&self, run: &Run) -> bool {
+        run.is_reboot() && self.bound && self.is_live() && !self.terminating && self.restarts < REBOOT_RESTARTS
+    }
+
     pub fn is_for(&self, package: &str) -> bool {
         self.purpose.as_ref().is_some_and(|purpose| purpose.name == package)
     }
@@ -168,130 +162,95 @@ impl StagePod {
         self.purpose.as_ref().is_some_and(|purpose| purpose.stage.is_interrupt())
     }
 
+    /// Whether it is the pod of this run's present attempt.
+    pub fn belongs_to(&self, package: &str, run: &Run) -> bool {
+        let Some(purpose) = self.purpose.as_ref().filter(|purpose| !purpose.invalid) else { return false };
+        let does_the_stage = purpose.name == package && purpose.version == run.version && purpose.stage == run.stage;
+        let has_the_id = self.run.as_ref() == Some(&run.id) || self.uid == run.id;
+        does_the_stage && has_the_id
+    }
+
+    /// The run that claims it. A pod that none claims is stale.
+    pub fn run_in<'r>(&self, record: &'r Record) -> Option<&'r Run> {
+        let package = &self.purpose.as_ref()?.name;
+        record.run(package).filter(|run| self.belongs_to(package, run))
+    }
+
+    /// Without its progress. `template` is a Job's pod template.
     fn new(meta: &ObjectMeta, template: Option<&ObjectMeta>, spec: &PodSpec) -> Self {
-        let find = |of: fn(&ObjectMeta) -> &Option<BTreeMap<String, String>>, suffix| {
-            either(of(meta), suffix).or_else(|| either(of(template?), suffix))
-        };
-        let agent = spec
-            .init_containers
-            .iter()
-            .flatten()
-            .find(|one| one.args.iter().flatten().nth(1).is_some_and(|a| a == "/root"));
-        let env = agent.into_iter().flat_map(|agent| agent.env.iter().flatten());
+        let rollout = either(&meta.labels, "name").or_else(|| either(&template?.labels, "name"));
+        let purpose = either(&meta.annotations, "package").or_else(|| either(&template?.annotations, "package"));
         Self {
-            rollout: find(|meta| &meta.labels, "name").cloned().unwrap_or_default(),
-            purpose: find(|meta| &meta.annotations, "package").and_then(|text| serde_json::from_str(text).ok()),
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            rollout: rollout.cloned().unwrap_or_default(),
+            purpose: purpose.and_then(|text| serde_json::from_str(text).ok()),
             run: meta.annotations.as_ref().and_then(|all| all.get(RUN_ANNOTATION)).cloned(),
             is_job: template.is_some(),
-            bound: spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
+            bound: spec.node().is_some(),
             terminating: meta.deletion_timestamp.is_some(),
             created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             owner: meta.owner_references.iter().flatten().next().map(|owner| owner.uid.clone()),
             deadline: spec.active_deadline_seconds,
-            progress: Progress::Starting,
-            restarts: 0,
-            launch: Launch {
-                args: agent.and_then(|agent| agent.args.clone()).unwrap_or_default(),
-                env: env.map(|var| (var.name.clone(), var.value.clone().unwrap_or_default())).collect(),
-            },
+            agent: spec.init_containers.iter().flatten().find_map(Container::agent_call).unwrap_or_default(),
+            ..Self::default()
         }
+    }
+}
+
+/// Whether an object is labelled as some rollout's stage pod.
+pub(crate) fn has_package_labels(meta: &ObjectMeta) -> bool {
+    either(&meta.labels, "name").is_some() && either(&meta.labels, "package").is_some()
+}
+
+/// The last init container of a stage that is no interrupt.
+pub(crate) fn check_container(package: &str, stage: Stage) -> String {
+    format!("{package}-{stage}check")
+}
+
+impl PodSpec {
+    fn node(&self) -> Option<&String> {
+        self.node_name.as_ref().filter(|name| !name.is_empty())
+    }
+}
+
+impl Container {
+    fn agent_call(&self) -> Option<AgentCall> {
+        let [_mode, root, rest @ ..] = self.args.as_deref()? else { return None };
+        let env = self.env.iter().flatten().map(|one| (one.name.clone(), one.value.clone().unwrap_or_default()));
+        (root == HOST_ROOT).then(|| AgentCall {
+            dir: rest.first().cloned(),
+            payload: rest.get(1).cloned(),
+            env: env.collect(),
+        })
     }
 }
 
 impl From<Pod> for StagePod {
     fn from(pod: Pod) -> Self {
         let spec = pod.spec.unwrap_or_default();
-        let work = Self::new(&pod.metadata, None, &spec);
+        let stage_pod = Self::new(&pod.metadata, None, &spec);
         // By name, since an admission webhook may have added init containers of its own.
-        let last = match &work.purpose {
-            Some(purpose) if !purpose.stage.is_interrupt() => format!("{}-{}check", purpose.name, purpose.stage),
-            Some(_) | None => "interrupt".into(),
+        let last_container = &match &stage_pod.purpose {
+            Some(purpose) if !purpose.stage.is_interrupt() => check_container(&purpose.name, purpose.stage),
+            Some(_) | None => INTERRUPT_CONTAINER.into(),
         };
-        let restartable = spec.restart_policy.as_deref() != Some("Never");
-        let (progress, restarts) = progress(&pod.status.unwrap_or_default(), &last, restartable);
-        Self { progress, restarts, ..work }
+        let expected = Expected { last_container, restartable: spec.restart_policy.as_deref() != Some("Never") };
+        let Reading { progress, restarts } = pod_progress::of_pod(&pod.status.unwrap_or_default(), &expected);
+        Self { progress, restarts, ..stage_pod }
     }
-}
-
-fn progress(status: &PodStatus, last: &str, restartable: bool) -> (Progress, u32) {
-    let containers = status.init_container_statuses.as_deref().unwrap_or_default();
-    let restarts = |container: &ContainerStatus| container.restart_count.max(0).unsigned_abs();
-    let exit_code = |container: &ContainerStatus| Some(container.state.as_ref()?.terminated.as_ref()?.exit_code);
-    let waiting = |container: &ContainerStatus| container.state.as_ref()?.waiting.clone();
-    let waits_in =
-        |container, reasons: &[&str]| waiting(container).and_then(|w| w.reason).is_some_and(|r| reasons.contains(&&*r));
-    let failed = containers
-        .iter()
-        .find(|one| exit_code(one).is_some_and(|code| code != 0) || waits_in(one, &["CrashLoopBackOff"]));
-    let ended = status.phase.as_deref() == Some("Failed");
-    let disrupted =
-        status.conditions.iter().flatten().any(|one| one.type_ == "DisruptionTarget" && one.status == "True");
-
-    if let Some(done) = containers.iter().find(|one| one.name == last && exit_code(one) == Some(0) && failed.is_none())
-    {
-        return (Progress::Succeeded, restarts(done));
-    }
-    let whole_pod = || Failed {
-        reason: status.reason.clone().unwrap_or_else(|| "Failed".into()),
-        output: tail(status.message.as_deref()),
-        ..Failed::default()
-    };
-    let progress = match (failed, status.reason.as_deref()) {
-        (_, Some("DeadlineExceeded")) if ended => Progress::Dead(whole_pod()),
-        (_, reason) if ended && (disrupted || reason == Some("Evicted")) => Progress::Lost(whole_pod()),
-        (Some(container), _) if ended || !restartable => Progress::Dead(failure(container)),
-        (Some(container), _) => Progress::Failing(failure(container)),
-        (None, _) if ended => Progress::Lost(whole_pod()),
-        (None, _) => match containers.iter().find(|one| waits_in(one, &PULL_FAILURES)) {
-            Some(container) => {
-                let waiting = waiting(container).unwrap_or_default();
-                let (reason, output) = (waiting.reason.unwrap_or_default(), tail(waiting.message.as_deref()));
-                Progress::Stuck(Failed { container: container.name.clone(), exit_code: None, reason, output })
-            }
-            None if containers.iter().any(|one| one.state.as_ref().is_some_and(|s| s.running.is_some())) => {
-                Progress::Running
-            }
-            None => Progress::Starting,
-        },
-    };
-    (progress, failed.map_or(0, restarts))
-}
-
-fn failure(container: &ContainerStatus) -> Failed {
-    let ended =
-        [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref());
-    Failed {
-        container: container.name.clone(),
-        exit_code: ended.map(|ended| ended.exit_code),
-        reason: ended.and_then(|ended| ended.reason.clone()).unwrap_or_else(|| "Error".into()),
-        output: tail(ended.and_then(|ended| ended.message.as_deref())),
-    }
-}
-
-fn tail(text: Option<&str>) -> String {
-    let text = text.unwrap_or_default().trim_end();
-    text[text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES))..].into()
 }
 
 impl From<Job> for StagePod {
     fn from(job: Job) -> Self {
-        let (spec, status) = (job.spec.unwrap_or_default(), job.status.unwrap_or_default());
-        let template = spec.template.metadata;
-        let work = Self::new(&job.metadata, Some(&template), &spec.template.spec.unwrap_or_default());
-        let ended =
-            |kind: &str| status.conditions.iter().flatten().find(|one| one.type_ == kind && one.status == "True");
-        let recorded = either(&job.metadata.annotations, "state-recorded").is_some_and(|value| value == "true");
-        let progress = match (ended("Complete"), ended("Failed")) {
-            (Some(_), _) | (_, Some(_)) if recorded => Progress::Void,
-            (Some(_), _) => Progress::Succeeded,
-            (None, Some(failed)) => Progress::Dead(Failed {
-                reason: failed.reason.clone().unwrap_or_else(|| "Failed".into()),
-                output: tail(failed.message.as_deref()),
-                ..Failed::default()
-            }),
-            (None, None) if spec.suspend == Some(true) => Progress::Void,
-            (None, None) => Progress::Running,
+        let spec = job.spec.unwrap_or_default();
+        let marks = JobMarks {
+            suspended: spec.suspend == Some(true),
+            recorded: either(&job.metadata.annotations, "state-recorded").is_some_and(|value| value == "true"),
         };
-        Self { progress, restarts: status.failed.unwrap_or(0).max(0).unsigned_abs(), ..work }
+        let Reading { progress, restarts } = pod_progress::of_job(&job.status.unwrap_or_default(), &marks);
+        let stage_pod =
+            Self::new(&job.metadata, Some(&spec.template.metadata), &spec.template.spec.unwrap_or_default());
+        Self { progress, restarts, ..stage_pod }
     }
 }

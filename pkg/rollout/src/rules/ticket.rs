@@ -14,7 +14,7 @@ pub(crate) fn is_recorded(held: Option<&HeldTicket>, ledger: &str, ticket: &Tick
 pub(crate) struct Standing {
     /// It has work, and nothing on the node itself holds that back.
     pub wants: bool,
-    /// The rollout is letting nodes start.
+    /// The gates let it start.
     pub may_start: bool,
     /// It has a live bound pod or our cordon.
     pub mid_work: bool,
@@ -32,38 +32,39 @@ pub(crate) fn next(
     adoption: impl FnOnce() -> HeldTicket,
 ) -> Option<HeldTicket> {
     let offer = offer.filter(|offer| !is_recorded(held, ledger, offer));
-    let current = held.filter(|held| held.ledger == ledger);
-    let number = offer.map(|offer| offer.number).or(current.map(|held| held.number)).unwrap_or(0);
-    let closed = |held: &HeldTicket| HeldTicket {
-        ledger: ledger.into(),
-        number,
-        order: held.order,
-        since: held.since,
-        traceparent: held.traceparent.clone(),
-        ..HeldTicket::default()
-    };
-    let from = |offer: &Ticket| HeldTicket {
-        ledger: ledger.into(),
-        number,
+    let of_this_ledger = held.filter(|held| held.ledger == ledger);
+    // Whatever else happens, an offer is recorded, so that the ledger can stop counting it.
+    let number = offer.map(|offer| offer.number).or(of_this_ledger.map(|held| held.number)).unwrap_or(0);
+    let renumbered = |held: HeldTicket| HeldTicket { ledger: ledger.into(), number, ..held };
+
+    if let Some(open) = of_this_ledger.filter(|held| held.open) {
+        let is_needed = standing.wants || standing.mid_work || standing.busy;
+        return Some(renumbered(if is_needed { open.clone() } else { closed(open.clone()) }));
+    }
+    let of_lost_ledger = held.filter(|held| held.open);
+    if standing.mid_work {
+        // Work under way goes on, and counts against this ledger.
+        let open = of_lost_ledger.cloned().unwrap_or_else(|| HeldTicket { open: true, ..adoption() });
+        return Some(renumbered(open));
+    }
+    match (offer, of_lost_ledger) {
+        (Some(offer), _) if standing.wants && standing.may_start => Some(renumbered(taken(offer))),
+        (Some(offer), _) => Some(renumbered(closed(taken(offer)))),
+        (None, Some(open)) => Some(renumbered(closed(open.clone()))),
+        (None, None) => held.cloned(),
+    }
+}
+
+fn taken(offer: &Ticket) -> HeldTicket {
+    HeldTicket {
         open: true,
         order: offer.order,
         since: offer.at,
         traceparent: offer.traceparent.clone(),
         ..HeldTicket::default()
-    };
-    match (current.filter(|held| held.open), held.filter(|held| held.open), offer) {
-        (Some(open), ..) if standing.wants || standing.mid_work || standing.busy => {
-            Some(HeldTicket { number, ..open.clone() })
-        }
-        (Some(open), ..) => Some(closed(open)),
-        // The ledger was lost or voided. Work under way goes on, and counts against the new one.
-        (None, Some(old), _) if standing.mid_work => Some(HeldTicket { ledger: ledger.into(), number, ..old.clone() }),
-        (None, None, _) if standing.mid_work => {
-            Some(HeldTicket { ledger: ledger.into(), number, open: true, ..adoption() })
-        }
-        (None, _, Some(offer)) if standing.wants && standing.may_start => Some(from(offer)),
-        (None, _, Some(offer)) => Some(closed(&from(offer))),
-        (None, Some(old), None) => Some(closed(old)),
-        (None, None, None) => held.cloned(),
     }
+}
+
+fn closed(held: HeldTicket) -> HeldTicket {
+    HeldTicket { open: false, started: false, drained: false, ..held }
 }

@@ -37,7 +37,7 @@ pub(crate) fn ensure(
     metadata["labels"][kind.key(LABEL)] = json!(rollout.name);
     metadata["annotations"] =
         json!({kind.key("name"): rollout.name, kind.key("Node.name"): node.name(), DIGEST: digest});
-    let [labels, annotations] = edit.metadata().map(|map| json!(map).to_string());
+    let [labels, annotations] = [edit.labels(), edit.annotations()].map(|map| json!(map).to_string());
     let data = json!({"labels.json": labels, "annotations.json": annotations, "packages.json": packages});
     let Some(existing) = existing else {
         return Some(Write::create(&cx.inputs.node_configs, json!({"metadata": metadata, "data": data})));

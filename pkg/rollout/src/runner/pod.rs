@@ -1,9 +1,18 @@
-//! The stage and interrupt pods, as packages and the peer expect them.
+//! Builds a stage pod, as packages and the peer expect it.
+
+use std::{collections::BTreeMap, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::core::v1::{
+        ConfigMapVolumeSource, Container, EnvVar, HostPathVolumeSource, LocalObjectReference, Pod, PodSpec,
+        ResourceRequirements, SecurityContext, Toleration, Volume, VolumeMount,
+    },
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
+};
+use serde_json::json;
 
-use super::node_config_map;
+use super::{node_config_map, run::id_base};
 use crate::{
     api::{
         own::record::{PackageRecord, Run},
@@ -13,47 +22,30 @@ use crate::{
         },
     },
     observe::{
-        rollout::RolloutView,
-        stage_pod::{NODE_ANNOTATION, Purpose, RUN_ANNOTATION},
+        situation::Situation,
+        stage_pod::{HOST_ROOT, INTERRUPT_CONTAINER, NODE_ANNOTATION, Purpose, RUN_ANNOTATION, check_container},
     },
-    settings::Settings,
     syntax::{
-        digest::digest,
         names::{is_label_value, safe_name},
+        quantity,
         time::seconds_up,
     },
 };
 
 /// No scheduler has this name, so a pod stays unbound until its shard's owner binds it.
 const SCHEDULER: &str = "shoal-binds-it";
-
-/// Changing any of this restarts a running pod.
-pub(crate) fn spec_digest(package: &Package) -> String {
-    let Package { agent_image_override, env, resources, .. } = package;
-    digest(&(package.repository(), package.digest(), agent_image_override, env, resources))
-}
-
-/// The part of a resource ID before the first underscore.
-pub(crate) fn id_base(rollout: &RolloutView<'_>) -> String {
-    format!("{}-{}-{}", rollout.name, rollout.intent.uid, rollout.intent.generation)
-}
-
-/// Where a stage pod started now copies its package.
-pub(crate) fn dir(settings: &Settings, rollout: &RolloutView<'_>, package: &str, version: &str) -> String {
-    let (root, intent) = (settings.copy_dir_root.trim_end_matches('/'), rollout.intent);
-    format!("{root}/{}/{package}-{version}-{}-{}", rollout.name, intent.uid, intent.generation)
-}
-
-pub(crate) fn binding(node: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Binding", "target": {"apiVersion": "v1", "kind": "Node", "name": node}})
-}
+const ROOT_VOLUME: &str = "root-mount";
+/// Of a pod, a volume or a label's value.
+const LONGEST_NAME: usize = 63;
+pub(crate) const RESOURCE_ID_VARIABLE: &str = "SKYHOOK_RESOURCE_ID";
+pub(crate) const NODE_ORDER_VARIABLE: &str = "SKYHOOK_NODE_ORDER";
 
 /// All that one pod is made from.
 pub(crate) struct Blueprint<'a> {
-    pub settings: &'a Settings,
-    pub rollout: &'a RolloutView<'a>,
-    pub node: &'a str,
+    pub situation: &'a Situation<'a>,
+    /// The node's place in the order of admission.
     pub order: u64,
+    /// The package's name.
     pub name: &'a str,
     pub package: &'a Package,
     pub record: &'a PackageRecord,
@@ -61,179 +53,302 @@ pub(crate) struct Blueprint<'a> {
 }
 
 impl Blueprint<'_> {
-    pub fn render(&self) -> Value {
-        let Self { settings, rollout, node, name, package, run, .. } = *self;
-        let stage = run.stage.as_str();
-        let interrupt = run.carries.as_ref().map(|(interrupt, _)| interrupt);
-        let pod_name = match interrupt {
-            Some(interrupt) => safe_name(63, &[rollout.name, stage, interrupt.kind.names().0, node]),
-            None => safe_name(63, &[rollout.name, name, &run.version, stage, node]),
+    pub fn build(&self) -> Pod {
+        let spec = match self.interrupt() {
+            Some(interrupt) => {
+                PodSpec { init_containers: Some(vec![self.interrupt_container(interrupt)]), ..self.common_spec() }
+            }
+            None => self.stage_spec(),
         };
-        let mut metadata = rollout.owned_metadata(settings, &pod_name);
-        let labels = [
-            ("name", rollout.name.into()),
-            ("package", format!("{name}-{}", run.version)),
-            ("stage", stage.into()),
-            ("generation", rollout.intent.generation.to_string()),
-            ("node", if is_label_value(node) { node.into() } else { safe_name(63, &[node]) }),
-        ];
-        for (suffix, value) in labels.into_iter().chain(interrupt.map(|_| ("interrupt", "True".into()))) {
-            metadata["labels"][rollout.kind.key(suffix)] = json!(value);
+        Pod { metadata: self.metadata(), spec: Some(spec), status: None }
+    }
+
+    fn interrupt(&self) -> Option<&Interrupt> {
+        self.run.carries.as_ref().map(|carried| &carried.interrupt)
+    }
+
+    fn host_dir(&self) -> String {
+        self.record.dir.clone().unwrap_or_default()
+    }
+
+    fn metadata(&self) -> ObjectMeta {
+        let Situation { cx, rollout, .. } = *self.situation;
+        let mut metadata: ObjectMeta =
+            serde_json::from_value(rollout.owned_metadata(cx.settings, &self.pod_name())).unwrap_or_default();
+        metadata.labels.get_or_insert_default().extend(self.labels());
+        metadata.annotations = Some(self.annotations());
+        metadata
+    }
+
+    fn pod_name(&self) -> String {
+        let rollout = self.situation.rollout.name;
+        let node = self.situation.node_name();
+        let stage = self.run.stage.as_str();
+        match self.interrupt() {
+            Some(interrupt) => safe_name(LONGEST_NAME, &[rollout, stage, interrupt.kind.names().0, node]),
+            None => safe_name(LONGEST_NAME, &[rollout, self.name, &self.run.version, stage, node]),
         }
+    }
+
+    fn labels(&self) -> impl Iterator<Item = (String, String)> {
+        let rollout = self.situation.rollout;
+        let node = self.situation.node_name();
+        let mut labels = vec![
+            ("name", rollout.name.into()),
+            ("package", format!("{}-{}", self.name, self.run.version)),
+            ("stage", self.run.stage.to_string()),
+            ("generation", rollout.intent.generation.to_string()),
+            ("node", if is_label_value(node) { node.into() } else { safe_name(LONGEST_NAME, &[node]) }),
+        ];
+        if self.interrupt().is_some() {
+            labels.push(("interrupt", "True".into()));
+        }
+        labels.into_iter().map(|(suffix, value)| (rollout.kind.key(suffix), value))
+    }
+
+    fn annotations(&self) -> BTreeMap<String, String> {
+        let rollout = self.situation.rollout;
         let purpose = Purpose {
-            name: name.into(),
-            version: run.version.clone(),
+            name: self.name.into(),
+            version: self.run.version.clone(),
             skyhook: rollout.name.into(),
-            stage: run.stage,
-            image: package.repository().into(),
-            container_sha: package.digest().into(),
+            stage: self.run.stage,
+            image: self.package.repository().into(),
+            container_sha: self.package.digest().into(),
             invalid: false,
         };
-        metadata["annotations"] = json!({
-            rollout.kind.key("package"): serde_json::to_string(&purpose).unwrap_or_default(),
-            NODE_ANNOTATION: node,
-            RUN_ANNOTATION: run.id,
-        });
-
-        let pause = json!({"cpu": "100m", "memory": "20Mi"});
-        let mut spec = json!({
-            "schedulerName": SCHEDULER,
-            "restartPolicy": "OnFailure",
-            "hostPID": true,
-            "hostNetwork": true,
-            "tolerations": self.tolerations(),
-            "containers": [{"name": "pause", "image": settings.pause_image, "resources": {"requests": pause, "limits": pause}}],
-            "volumes": [{"name": "root-mount", "hostPath": {"path": "/"}}],
-        });
-        if let Some(secret) = &settings.image_pull_secret {
-            spec["imagePullSecrets"] = json!([{"name": secret}]);
-        }
-        match interrupt {
-            Some(interrupt) => spec["initContainers"] = json!([self.interrupt_container(interrupt)]),
-            None => self.fill_stage(&mut spec),
-        }
-        json!({"metadata": metadata, "spec": spec})
+        BTreeMap::from([
+            (rollout.kind.key("package"), serde_json::to_string(&purpose).unwrap_or_default()),
+            (NODE_ANNOTATION.into(), self.situation.node_name().into()),
+            (RUN_ANNOTATION.into(), self.run.id.clone()),
+        ])
     }
 
-    fn tolerations(&self) -> Vec<Value> {
-        let runtime = self.settings.tolerated_taints(self.rollout.kind).into_iter();
-        let runtime =
-            runtime.map(|one| json!({"key": one.key, "operator": "Equal", "value": one.value, "effect": one.effect}));
+    /// The work is done by init containers. The main container only idles.
+    fn common_spec(&self) -> PodSpec {
+        let settings = self.situation.cx.settings;
+        let pause = Container {
+            name: "pause".into(),
+            image: Some(settings.pause_image.clone()),
+            resources: Some(fixed_resources("100m", "20Mi")),
+            ..Container::default()
+        };
+        let host_root = Volume {
+            name: ROOT_VOLUME.into(),
+            host_path: Some(HostPathVolumeSource { path: "/".into(), type_: None }),
+            ..Volume::default()
+        };
+        PodSpec {
+            scheduler_name: Some(SCHEDULER.into()),
+            restart_policy: Some("OnFailure".into()),
+            host_pid: Some(true),
+            host_network: Some(true),
+            tolerations: Some(self.tolerations()),
+            containers: vec![pause],
+            volumes: Some(vec![host_root]),
+            image_pull_secrets: settings.image_pull_secret.clone().map(|name| vec![LocalObjectReference { name }]),
+            ..PodSpec::default()
+        }
+    }
+
+    fn tolerations(&self) -> Vec<Toleration> {
+        let Situation { cx, rollout, .. } = *self.situation;
+        let any_value =
+            |key: &str| Toleration { key: Some(key.into()), operator: Some("Exists".into()), ..Toleration::default() };
+
+        let mut tolerations = vec![any_value(CORDON_TAINT)];
+        tolerations.extend(cx.settings.tolerated_taints(rollout.kind).into_iter().map(|taint| Toleration {
+            key: Some(taint.key),
+            operator: Some("Equal".into()),
+            value: taint.value,
+            effect: Some(taint.effect),
+            toleration_seconds: None,
+        }));
+        tolerations.extend_from_slice(&rollout.spec.additional_tolerations);
         // With no time limit, or the pod would be evicted while its node reboots.
-        let absence = ABSENCE_TAINTS.map(|key| json!({"key": key, "operator": "Exists", "effect": "NoExecute"}));
-        let extra = self.rollout.spec.additional_tolerations.iter().map(|toleration| json!(toleration));
-        [json!({"key": CORDON_TAINT, "operator": "Exists"})]
-            .into_iter()
-            .chain(runtime)
-            .chain(extra)
-            .chain(absence)
-            .collect()
+        tolerations.extend(ABSENCE_TAINTS.map(|key| Toleration { effect: Some("NoExecute".into()), ..any_value(key) }));
+        tolerations
     }
 
-    fn agent(&self, name: &str, args: Value, own_env: Vec<Value>, id_base: &str) -> Value {
-        let Self { settings, rollout, package, run, .. } = *self;
+    /// The agent, before it is given a name and a mode. `id_base` begins its resource ID.
+    fn agent(&self, id_base: &str) -> Container {
+        let Situation { cx, rollout, .. } = *self.situation;
         let under = |root: &str| format!("{}/{}", root.trim_end_matches('/'), rollout.name);
-        let variables = [
-            ("SKYHOOK_LOG_DIR", under(&settings.agent_log_root)),
-            ("SKYHOOK_ROOT_DIR", under(&settings.copy_dir_root)),
-            ("COPY_RESOLV", "false".into()),
-            ("SKYHOOK_RESOURCE_ID", format!("{id_base}_{}_{}", self.name, run.version)),
-            ("SKYHOOK_NODE_ORDER", self.order.to_string()),
+        let env = vec![
+            variable("SKYHOOK_LOG_DIR", under(&cx.settings.agent_log_root)),
+            variable("SKYHOOK_ROOT_DIR", under(&cx.settings.copy_dir_root)),
+            variable("COPY_RESOLV", "false".into()),
+            variable(RESOURCE_ID_VARIABLE, format!("{id_base}_{}_{}", self.name, self.run.version)),
+            variable(NODE_ORDER_VARIABLE, self.order.to_string()),
         ];
-        let env = own_env.into_iter().chain(variables.map(|(name, value)| json!({"name": name, "value": value})));
-        let image = Some(package.agent_image_override.as_str()).filter(|image| !image.is_empty());
-        json!({
-            "name": name,
-            "image": image.unwrap_or(settings.agent_image(rollout.kind)),
-            "args": args,
-            "env": env.collect::<Value>(),
+        let image = match self.package.agent_image_override.as_str() {
+            "" => cx.settings.agent_image(rollout.kind),
+            own => own,
+        };
+        Container {
+            image: Some(image.into()),
+            env: Some(env),
             // shoal's own image runs as another user unless told.
-            "securityContext": {"privileged": true, "runAsUser": 0, "runAsGroup": 0},
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        })
+            security_context: Some(SecurityContext { run_as_user: Some(0), run_as_group: Some(0), ..privileged() }),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            ..Container::default()
+        }
     }
 
-    fn interrupt_container(&self, interrupt: &Interrupt) -> Value {
-        let kind = json!(interrupt.kind.names().1);
-        let payload = match interrupt.kind {
-            InterruptKind::Service => format!(r#"{{"type":{kind},"services":{}}}"#, json!(interrupt.services)),
-            // The peer's agent crashes on a list of services here.
-            InterruptKind::Noop | InterruptKind::RestartAllServices | InterruptKind::Reboot => {
-                format!(r#"{{"type":{kind}}}"#)
-            }
-        };
+    fn interrupt_container(&self, interrupt: &Interrupt) -> Container {
         let id = self.record.interrupt.clone().unwrap_or_default();
-        let base = if id.repeat == 0 { id.base } else { format!("{}-{}", id.base, id.repeat) };
-        let args = json!(["interrupt", "/root", self.record.dir, BASE64_STANDARD.encode(payload)]);
-        let mut container = self.agent("interrupt", args, Vec::new(), &base);
-        let resources = json!({"cpu": "500m", "memory": "256Mi"});
-        container["resources"] = json!({"requests": resources, "limits": resources});
-        container["volumeMounts"] = json!([root_mount()]);
-        container
+        let id_base = if id.repeat == 0 { id.base } else { format!("{}-{}", id.base, id.repeat) };
+        Container {
+            name: INTERRUPT_CONTAINER.into(),
+            args: Some(vec!["interrupt".into(), HOST_ROOT.into(), self.host_dir(), payload(interrupt)]),
+            resources: Some(fixed_resources("500m", "256Mi")),
+            volume_mounts: Some(vec![root_mount()]),
+            ..self.agent(&id_base)
+        }
     }
 
-    fn fill_stage(&self, spec: &mut Value) {
-        let Self { rollout, node, name, package, record, run, .. } = *self;
-        let node_volume = safe_name(63, &["metadata", node]);
-        let mut volumes =
-            vec![json!({"name": node_volume, "configMap": {"name": node_config_map::name(rollout.name, node)}})];
-        let mut mounts =
-            vec![root_mount(), json!({"name": node_volume, "mountPath": "/skyhook-package/node-metadata"})];
-        if let Some(config) = rollout.configs.get(name).filter(|_| !package.config_map.is_empty()) {
-            // `root-mount` is a valid package name, and volume names must differ.
-            let volume = if name == "root-mount" { "root-mount-files" } else { name };
-            volumes.push(json!({"name": volume, "configMap": {"name": config.name}}));
-            // One mount a file, so that the image's other files in that directory show through.
-            mounts.extend(config.live.iter().flat_map(|live| live.value().files.keys()).map(|file| {
-                json!({"name": volume, "mountPath": format!("/skyhook-package/configmaps/{file}"), "subPath": file, "readOnly": true})
-            }));
+    /// Copies the package to the host, runs the stage's steps, and runs their checks.
+    fn stage_spec(&self) -> PodSpec {
+        let Self { name, package, run, .. } = *self;
+        let mut spec = self.common_spec();
+        let mut mounts = vec![root_mount()];
+        for files in [Some(self.node_files()), self.package_files()].into_iter().flatten() {
+            spec.volumes.get_or_insert_default().push(files.volume);
+            mounts.extend(files.mounts);
         }
-        let image = match package.digest() {
-            "" => format!("{}:{}", package.repository(), run.version),
-            digest => format!("{}@{digest}", package.repository()),
-        };
-        let copy = json!({
-            "name": format!("{name}-init"),
-            "image": image,
-            "command": ["/bin/sh"],
-            "args": ["-c", "mkdir -p /root/${SKYHOOK_DIR} && cp -r /skyhook-package/* /root/${SKYHOOK_DIR}"],
-            "env": [{"name": "SKYHOOK_DIR", "value": record.dir}],
-            "securityContext": {"privileged": true},
-            "terminationMessagePolicy": "FallbackToLogsOnError",
+
+        let containers = [
+            self.copy_container(),
+            self.stage_container(format!("{name}-{}", run.stage), run.stage.to_string()),
+            self.stage_container(check_container(name, run.stage), format!("{}-check", run.stage)),
+        ];
+        let containers = containers.map(|container| Container {
+            image_pull_policy: Some(self.situation.cx.settings.pull_policy.as_str().into()),
+            volume_mounts: Some(mounts.clone()),
+            resources: package_resources(package),
+            ..container
         });
-        let agent = |suffix: &str, mode: &str| {
-            let env = package.env.iter().map(|variable| json!(variable)).collect();
-            let args = json!([format!("{}{mode}", run.stage), "/root", record.dir]);
-            self.agent(&format!("{name}-{}{suffix}", run.stage), args, env, &id_base(rollout))
-        };
-        let containers = [copy, agent("", ""), agent("check", "-check")].map(|mut container| {
-            container["imagePullPolicy"] = json!(self.settings.pull_policy.as_str());
-            container["volumeMounts"] = json!(mounts);
-            if package.resources.is_set() {
-                let given = &package.resources;
-                container["resources"] = json!({
-                    "requests": {"cpu": given.cpu_request, "memory": given.memory_request},
-                    "limits": {"cpu": given.cpu_limit, "memory": given.memory_limit},
-                });
-            }
-            container
-        });
-        spec["initContainers"] = json!(containers);
-        spec["volumes"].as_array_mut().into_iter().for_each(|all| all.append(&mut volumes));
-        if let Some(grace) = package.graceful_shutdown {
-            spec["terminationGracePeriodSeconds"] =
-                json!(seconds_up(std::time::Duration::from_secs(grace.0.as_secs())));
-        }
+        spec.init_containers = Some(containers.into());
+
+        let whole_seconds = |grace: Duration| seconds_up(Duration::from_secs(grace.as_secs())).into();
+        spec.termination_grace_period_seconds = package.graceful_shutdown.map(|grace| whole_seconds(grace.0));
         if run.retries.is_some() {
-            spec["restartPolicy"] = json!("Never");
+            // Each attempt is a pod of its own.
+            spec.restart_policy = Some("Never".into());
         }
-        if run.timeout > 0 {
-            // The kubelet then holds the limit even while no replica is up.
-            spec["activeDeadlineSeconds"] = json!(run.timeout);
+        // The kubelet then holds the limit even while no replica is up.
+        spec.active_deadline_seconds = run.timeout.map(|seconds| seconds.get().into());
+        spec
+    }
+
+    fn copy_container(&self) -> Container {
+        const SCRIPT: &str = "mkdir -p /root/${SKYHOOK_DIR} && cp -r /skyhook-package/* /root/${SKYHOOK_DIR}";
+        let image = match self.package.digest() {
+            "" => format!("{}:{}", self.package.repository(), self.run.version),
+            digest => format!("{}@{digest}", self.package.repository()),
+        };
+        Container {
+            name: format!("{}-init", self.name),
+            image: Some(image),
+            command: Some(vec!["/bin/sh".into()]),
+            args: Some(vec!["-c".into(), SCRIPT.into()]),
+            env: Some(vec![variable("SKYHOOK_DIR", self.host_dir())]),
+            security_context: Some(privileged()),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            ..Container::default()
         }
+    }
+
+    fn stage_container(&self, name: String, mode: String) -> Container {
+        let agent = self.agent(&id_base(self.situation.rollout));
+        // The agent's variables come last, so that a package cannot override them.
+        let env = self.package.env.iter().cloned().chain(agent.env.into_iter().flatten());
+        Container { name, args: Some(vec![mode, HOST_ROOT.into(), self.host_dir()]), env: Some(env.collect()), ..agent }
+    }
+
+    fn node_files(&self) -> Files {
+        let node = self.situation.node_name();
+        let name = safe_name(LONGEST_NAME, &["metadata", node]);
+        let mount = VolumeMount {
+            name: name.clone(),
+            mount_path: "/skyhook-package/node-metadata".into(),
+            ..Default::default()
+        };
+        let volume = config_map_volume(name, node_config_map::name(self.situation.rollout.name, node));
+        Files { volume, mounts: vec![mount] }
+    }
+
+    fn package_files(&self) -> Option<Files> {
+        let config = self.situation.rollout.configs.get(self.name).filter(|_| !self.package.config_map.is_empty())?;
+        // The root volume's name is a valid package name, and volume names must differ.
+        let name = if self.name == ROOT_VOLUME { "root-mount-files" } else { self.name };
+        // One mount a file, so that the image's other files in that directory show through.
+        let files = config.live.iter().flat_map(|live| live.value().files.keys());
+        let mounts = files.map(|file| VolumeMount {
+            name: name.into(),
+            mount_path: format!("/skyhook-package/configmaps/{file}"),
+            sub_path: Some(file.clone()),
+            read_only: Some(true),
+            ..VolumeMount::default()
+        });
+        Some(Files { volume: config_map_volume(name.into(), config.name.clone()), mounts: mounts.collect() })
     }
 }
 
-fn root_mount() -> Value {
-    json!({"name": "root-mount", "mountPath": "/root", "mountPropagation": "HostToContainer"})
+/// A volume, and where the containers see it.
+struct Files {
+    volume: Volume,
+    mounts: Vec<VolumeMount>,
+}
+
+fn config_map_volume(name: String, config_map: String) -> Volume {
+    let source = ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() };
+    Volume { name, config_map: Some(source), ..Volume::default() }
+}
+
+fn root_mount() -> VolumeMount {
+    VolumeMount {
+        name: ROOT_VOLUME.into(),
+        mount_path: HOST_ROOT.into(),
+        mount_propagation: Some("HostToContainer".into()),
+        ..VolumeMount::default()
+    }
+}
+
+fn variable(name: &str, value: String) -> EnvVar {
+    EnvVar { name: name.into(), value: Some(value), value_from: None }
+}
+
+fn privileged() -> SecurityContext {
+    SecurityContext { privileged: Some(true), ..SecurityContext::default() }
+}
+
+/// The agent's fourth argument. The order of the fields is the peer's.
+fn payload(interrupt: &Interrupt) -> String {
+    let kind = json!(interrupt.kind.names().1);
+    BASE64_STANDARD.encode(match interrupt.kind {
+        InterruptKind::Service => format!(r#"{{"type":{kind},"services":{}}}"#, json!(interrupt.services)),
+        // The peer's agent crashes on a list of services here.
+        InterruptKind::Noop | InterruptKind::RestartAllServices | InterruptKind::Reboot => {
+            format!(r#"{{"type":{kind}}}"#)
+        }
+    })
+}
+
+fn fixed_resources(cpu: &str, memory: &str) -> ResourceRequirements {
+    let amounts = BTreeMap::from([("cpu".into(), Quantity(cpu.into())), ("memory".into(), Quantity(memory.into()))]);
+    ResourceRequirements { requests: Some(amounts.clone()), limits: Some(amounts), claims: None }
+}
+
+fn package_resources(package: &Package) -> Option<ResourceRequirements> {
+    let amounts = |cpu: &Option<quantity::Quantity>, memory: &Option<quantity::Quantity>| {
+        let given = [("cpu", cpu), ("memory", memory)].into_iter();
+        given.filter_map(|(name, amount)| Some((name.into(), Quantity(amount.clone()?.into())))).collect()
+    };
+    let resources = &package.resources;
+    resources.is_set().then(|| ResourceRequirements {
+        requests: Some(amounts(&resources.cpu_request, &resources.memory_request)),
+        limits: Some(amounts(&resources.cpu_limit, &resources.memory_limit)),
+        claims: None,
+    })
 }

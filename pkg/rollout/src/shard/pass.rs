@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     coordinator::{self, Notes},
-    node::{self, drain::Polling},
+    node::{self, Polling},
     observe::{
         context::Context,
         inputs::{Inputs, coordinated, coordinator_key},

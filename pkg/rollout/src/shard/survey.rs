@@ -80,14 +80,14 @@ impl<'a> Survey<'a> {
         rollout.matching(&node.labels).for_each(|compartment| *entry(&mut report.matches, compartment) += 1);
         report.statuses.entry(status).or_default().add(name);
         summary.wait.iter().for_each(|wait| {
-            report.reasons.entry(crate::api::own::wait::WaitCode::of(&wait.reason())).or_default().add(name)
+            report.reasons.entry(crate::api::own::wait::WaitCode::of(&wait.reason)).or_default().add(name)
         });
         let mut flags = summary.flags.clone();
         flags.sort();
         flags.dedup();
         flags.into_iter().for_each(|flag| report.flags.entry(flag).or_default().add(name));
         for blocker in &summary.blockers {
-            let tally = report.flags.entry(blocker.reason.flag()).or_default();
+            let tally = report.flags.entry(Flag::from(blocker.reason)).or_default();
             tally.add(|| format!("{}/{} on {}", blocker.namespace, blocker.name, node.name()));
         }
 

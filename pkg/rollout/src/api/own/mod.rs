@@ -8,5 +8,4 @@ pub mod record;
 pub mod report;
 pub mod resource;
 pub mod sealed;
-#[allow(dead_code)]
 pub mod wait;

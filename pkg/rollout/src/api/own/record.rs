@@ -1,16 +1,20 @@
-//! What shoal keeps on a Node for one rollout, beside the peer's keys. This is stored data.
+//! The record: what shoal keeps on a Node for one rollout, beside the peer's keys.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU32};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{
-    encode::is_default,
-    peer::{
-        spec::Interrupt,
-        state::{Entry, Stage},
+use super::format::{FormatVersion, UnknownFields};
+use crate::{
+    api::{
+        encode::is_default,
+        peer::{
+            spec::{Interrupt, InterruptKind},
+            state::{Entry, Stage},
+        },
     },
+    syntax::digest::digest,
 };
 
 /// Followed by the rollout's name.
@@ -19,6 +23,8 @@ pub(crate) const RECORD_PREFIX: &str = "shoal.dev/rollout_";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Record {
+    #[serde(skip_serializing_if = "is_default")]
+    pub format_version: FormatVersion,
     /// The latest ticket. It stays when closed, so that no ticket is spent twice.
     #[serde(skip_serializing_if = "is_default")]
     pub ticket: Option<HeldTicket>,
@@ -26,16 +32,32 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub cordon: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub boot_id: String,
+    pub boot_id: Option<String>,
     /// Boxed, because a map's smallest allocation has room for eleven.
     #[serde(skip_serializing_if = "is_default")]
     pub packages: BTreeMap<String, Box<PackageRecord>>,
     /// Why the API server refused the last pod.
     #[serde(skip_serializing_if = "is_default")]
-    pub rejected: String,
+    pub rejected: Option<String>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
+/// A later release wrote the record, in a format that this one cannot read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct NewerRecord;
+
 impl Record {
+    /// A damaged record reads as an empty one, and its node is then adopted afresh.
+    pub fn parse(text: &str) -> Result<Self, NewerRecord> {
+        let is_too_new = || serde_json::from_str(text).is_ok_and(|stored| FormatVersion::too_new(&stored).is_some());
+        match serde_json::from_str::<Self>(text) {
+            Ok(record) if record.format_version <= FormatVersion::CURRENT => Ok(record),
+            Ok(_) | Err(_) if is_too_new() => Err(NewerRecord),
+            Ok(_) | Err(_) => Ok(Self::default()),
+        }
+    }
+
     pub fn open_ticket(&self) -> Option<&HeldTicket> {
         self.ticket.as_ref().filter(|ticket| ticket.open)
     }
@@ -52,117 +74,13 @@ impl Record {
         self.packages.iter().filter_map(|(name, package)| Some((name, package.run.as_ref()?)))
     }
 
-    pub fn package(&mut self, name: &str) -> &mut PackageRecord {
+    pub fn failure(&self, package: &str) -> Option<&Failed> {
+        self.packages.get(package)?.failure.as_ref()
+    }
+
+    pub fn package_mut(&mut self, name: &str) -> &mut PackageRecord {
         self.packages.entry(name.into()).or_default()
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct PackageRecord {
-    /// The revision of the ConfigMap that the node was last moved to.
-    #[serde(skip_serializing_if = "is_default")]
-    pub config: Option<String>,
-    /// Where the last stage pod copied the package. An interrupt pod copies nothing.
-    #[serde(skip_serializing_if = "is_default")]
-    pub dir: String,
-    #[serde(skip_serializing_if = "is_default")]
-    pub interrupt: Option<InterruptId>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub run: Option<Run>,
-    /// An uninstall is queued and has run nothing, so cancelling it only puts this back.
-    #[serde(skip_serializing_if = "is_default")]
-    pub undo: Option<Undo>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub failure: Option<Failed>,
-    /// The version that a config update finished without its own interrupt. The update's keys
-    /// say the same, but they go with the ConfigMap, and losing them must not cause a reboot.
-    #[serde(skip_serializing_if = "is_default")]
-    pub waived: String,
-    /// A config update came between the interrupt and the end of `post-interrupt`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub owes_post_interrupt: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Undo {
-    pub entry: Option<Entry>,
-}
-
-/// The agent interrupts once per resource ID: a retry must reuse it, and a new interrupt must not.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct InterruptId {
-    /// The ID's part before the first underscore, as the peer would write it.
-    pub base: String,
-    /// How many earlier interrupts had that base.
-    #[serde(skip_serializing_if = "is_default")]
-    pub repeat: u32,
-    #[serde(skip_serializing_if = "is_default")]
-    pub open: bool,
-    /// Its reboot made everything start again, and that must not end in another.
-    #[serde(skip_serializing_if = "is_default")]
-    pub reapplying: bool,
-}
-
-/// The stage that a package is at work on. Only the result of its pod counts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Run {
-    /// On its pod as an annotation, or the UID of an adopted pod or Job.
-    pub id: String,
-    pub version: String,
-    pub stage: Stage,
-    /// A digest of what its pod is made from.
-    pub spec: String,
-    /// The ConfigMap revision that it began with.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub config: Option<String>,
-    /// `None` while a pause has stopped the clock.
-    pub since: Option<Timestamp>,
-    /// In seconds; 0 is no limit. Fixed when the stage starts, like `retries`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub timeout: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub retries: Option<u32>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub failures: u32,
-    /// Pods that were evicted or rejected. They back off, but are no failures.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub losses: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub not_before: Option<Timestamp>,
-    /// Since when no container has been able to start.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stuck: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub spent: Option<Spent>,
-    /// The merged interrupt that it carries, and the other packages that it carries it for.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub carries: Option<(Interrupt, Vec<String>)>,
-}
-
-/// A stage is out of attempts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Spent {
-    pub at: Timestamp,
-    /// Its last pod was kept, so that pod's absence asks for a retry.
-    pub kept: bool,
-}
-
-/// The last failure of a package's stage, kept for when the pod is gone.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Failed {
-    #[serde(skip_serializing_if = "is_default")]
-    pub container: String,
-    #[serde(skip_serializing_if = "is_default")]
-    pub exit_code: Option<i32>,
-    pub reason: String,
-    /// The end of the container's output.
-    #[serde(skip_serializing_if = "is_default")]
-    pub output: String,
 }
 
 /// A ticket as the Node records it.
@@ -185,11 +103,183 @@ pub(crate) struct HeldTicket {
     /// The node has been found drained under it.
     #[serde(skip_serializing_if = "is_default")]
     pub drained: bool,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl HeldTicket {
     /// Names this admission in a DisruptionLimit.
     pub fn claim(&self) -> String {
-        crate::syntax::digest::digest(&(&self.ledger, self.number, self.since))
+        digest(&(&self.ledger, self.number, self.since))
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PackageRecord {
+    /// The revision of the ConfigMap that the node was last moved to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub config: Option<String>,
+    /// Where the last stage pod copied the package. An interrupt pod copies nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dir: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub interrupt: Option<InterruptId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: Option<Run>,
+    /// An uninstall is queued and has run nothing, so cancelling it only puts this back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undo: Option<Undo>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: Option<Failed>,
+    /// The version that a config update finished without its own interrupt. The update's keys
+    /// say the same, but they go with the ConfigMap, and losing them must not cause a reboot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waived: Option<String>,
+    /// A config update came between the interrupt and the end of `post-interrupt`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owes_post_interrupt: bool,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Undo {
+    pub entry: Option<Entry>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// The agent interrupts once per resource ID: a retry must reuse it, and a new interrupt must not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct InterruptId {
+    /// The ID's part before the first underscore, as the peer would write it.
+    pub base: String,
+    /// How many earlier interrupts had that base.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeat: u32,
+    /// Its interrupt has begun and not finished.
+    #[serde(skip_serializing_if = "is_default")]
+    pub open: bool,
+    /// Its reboot made everything start again, and that must not end in another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reapplying: bool,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// The attempts at the stage that a package is at work on. Only the result of its pod counts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Run {
+    /// On its pod as an annotation, or the UID of an adopted pod or Job.
+    pub id: String,
+    pub version: String,
+    pub stage: Stage,
+    /// A digest of what its pod is made from.
+    pub spec: String,
+    /// The ConfigMap revision that it began with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: Option<String>,
+    /// `None` while a pause has stopped the clock.
+    pub since: Option<Timestamp>,
+    /// In seconds. Fixed when the stage starts, like `retries`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<NonZeroU32>,
+    /// `None` if it is tried for ever.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// Pods that were evicted or rejected. They back off, but are no failures.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub losses: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_before: Option<Timestamp>,
+    /// Since when no container has been able to start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stuck: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Option<Spent>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub carries: Option<Carried>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl Run {
+    /// A run with no limits, which has yet to make an attempt.
+    pub fn new(id: String, version: String, stage: Stage, spec: String) -> Self {
+        Self {
+            id,
+            version,
+            stage,
+            spec,
+            config: None,
+            since: None,
+            timeout: None,
+            retries: None,
+            failures: 0,
+            losses: 0,
+            not_before: None,
+            stuck: None,
+            spent: None,
+            carries: None,
+            unknown: UnknownFields::default(),
+        }
+    }
+
+    pub fn is_reboot(&self) -> bool {
+        self.carries.as_ref().is_some_and(|carried| carried.interrupt.kind == InterruptKind::Reboot)
+    }
+}
+
+/// The one interrupt that a run does for several packages. It is stored as a pair.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(Interrupt, Vec<String>)", into = "(Interrupt, Vec<String>)")]
+pub(crate) struct Carried {
+    pub interrupt: Interrupt,
+    /// The packages that it serves, besides the run's own.
+    pub others: Vec<String>,
+}
+
+impl From<(Interrupt, Vec<String>)> for Carried {
+    fn from((interrupt, others): (Interrupt, Vec<String>)) -> Self {
+        Self { interrupt, others }
+    }
+}
+
+impl From<Carried> for (Interrupt, Vec<String>) {
+    fn from(carried: Carried) -> Self {
+        (carried.interrupt, carried.others)
+    }
+}
+
+/// A stage is out of attempts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Spent {
+    pub at: Timestamp,
+    /// Its last pod was kept, so that pod's absence asks for a retry.
+    pub kept: bool,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// The last failure of a package's stage, kept for when the pod is gone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Failed {
+    /// Empty if the pod failed as a whole.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    pub reason: String,
+    /// The end of the container's output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: String,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }

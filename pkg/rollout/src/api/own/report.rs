@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::peer::drain_blocked::Cause;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use shoal_runtime::ShardId;
@@ -164,6 +165,16 @@ pub(crate) enum Flag {
     Adopting,
     /// The rollout is being deleted, and the node is not clean yet.
     Uncleaned,
+}
+
+impl From<Cause> for Flag {
+    fn from(cause: Cause) -> Self {
+        match cause {
+            Cause::PodDisruptionBudget => Self::PodDisruptionBudget,
+            Cause::UnmanagedPod => Self::UnmanagedPod,
+            Cause::EmptyDirData => Self::EmptyDirData,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

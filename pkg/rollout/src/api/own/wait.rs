@@ -58,8 +58,7 @@ pub(crate) enum WaitReason {
     Draining,
     /// drain blocked: {cause}
     DrainBlocked { cause: Cause },
-    /// drain blocked: an eviction failed
-    EvictionFailed,
+
     /// drain timed out
     DrainTimedOut,
     /// a pod on it cannot be decoded

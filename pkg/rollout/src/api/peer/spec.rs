@@ -26,6 +26,12 @@ pub(crate) struct Spec {
     pub packages: BTreeMap<String, Package>,
 }
 
+impl Spec {
+    pub fn taints_new_nodes(&self) -> bool {
+        self.runtime_required && self.auto_taint_new_nodes
+    }
+}
+
 impl Default for Spec {
     fn default() -> Self {
         Self {
@@ -218,6 +224,9 @@ impl InterruptKind {
 }
 
 impl Interrupt {
+    /// Ends an interrupt cycle that the spec no longer asks for, by doing nothing.
+    pub const NOOP: Self = Self { kind: InterruptKind::Noop, services: Vec::new() };
+
     /// The one interrupt that stands in for all of these.
     pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let all: Vec<_> = all.into_iter().collect();

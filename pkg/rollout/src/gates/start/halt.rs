@@ -1,0 +1,9 @@
+//! No node starts in a compartment that failed batches have halted.
+
+use super::facts::Facts;
+use crate::api::own::wait::{Wait, WaitReason};
+
+pub(super) fn gate(facts: &Facts<'_>) -> Option<Wait> {
+    let batch = facts.ledger?.compartments.get(facts.compartment)?;
+    batch.state.should_stop.then(|| WaitReason::Halted.into())
+}

@@ -1,0 +1,17 @@
+//! May this node start? Its shard asks until the node has a ticket, and never after.
+
+mod facts;
+mod halt;
+
+pub(crate) use self::facts::Facts;
+use crate::api::own::wait::Wait;
+
+type Gate = fn(&Facts<'_>) -> Option<Wait>;
+
+/// The first that is closed gives the reason.
+const GATES: &[Gate] = &[halt::gate];
+
+/// Why the node may not start, if it may not.
+pub(crate) fn closed(facts: &Facts<'_>) -> Option<Wait> {
+    GATES.iter().find_map(|gate| gate(facts))
+}

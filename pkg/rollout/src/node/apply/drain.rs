@@ -1,0 +1,73 @@
+//! Sends a drain's evictions and live reads.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ApiResource;
+use shoal_runtime::Write;
+
+use crate::{
+    api::peer::spec::DrainConfig,
+    changes::{
+        draft::Draft,
+        events::Note,
+        node_state::{DrainState, NodeState},
+    },
+    node::{
+        facts::drain::{Occupant, Polling, live_reads, must_read_node},
+        step::{DrainStep, Draining},
+    },
+    observe::situation::Situation,
+    syntax::time::seconds_up,
+};
+
+pub(super) fn apply(
+    situation: &Situation<'_>,
+    step: &DrainStep,
+    state: &mut NodeState,
+    polling: &mut Polling,
+    draft: &mut Draft<'_>,
+) {
+    match step {
+        DrainStep::Finish => {
+            *polling = Polling::default();
+            state.drain = DrainState::default();
+            if let Some(held) = &mut state.record.ticket {
+                held.drained = true;
+            }
+        }
+        DrainStep::GoOn(draining) => {
+            announce(situation, state, draining, draft);
+            send(situation, draining, draft);
+            polling.clone_from(&draining.polling);
+            state.drain.clone_from(&draining.state);
+        }
+    }
+}
+
+fn announce(situation: &Situation<'_>, before: &NodeState, draining: &Draining, draft: &mut Draft<'_>) {
+    if before.drain.since.is_none() && draining.state.since.is_some() {
+        let message = format!("{}: draining node {}", situation.rollout.name, situation.node_name());
+        draft.tell_node(situation, &Note::normal("Interrupt", &message));
+    }
+}
+
+fn send(situation: &Situation<'_>, draining: &Draining, draft: &mut Draft<'_>) {
+    let config = &situation.rollout.spec.drain_config;
+    draft.writes.extend(draining.evict.iter().map(|occupant| removal(config, occupant)));
+    if let Some(delay) = draining.read_in {
+        return draft.look_again_in(delay);
+    }
+    let reads = live_reads(situation.cx, situation.node_name());
+    draft.asks.push(reads.pods);
+    if must_read_node(situation) {
+        draft.asks.push(reads.node);
+    }
+}
+
+/// It is optional, so that one pod's refusal keeps no other from going.
+fn removal(config: &DrainConfig, occupant: &Occupant) -> Write {
+    let mut delete = Write::delete_uncached(&ApiResource::erase::<Pod>(&()), occupant.id.clone(), &occupant.uid);
+    if let Some(grace) = config.grace_period {
+        delete = delete.grace_period(seconds_up(grace.0));
+    }
+    if config.disable_eviction { delete.optional() } else { delete.as_eviction().optional() }
+}

@@ -1,0 +1,47 @@
+//! Makes a node's entries and record follow edits of the spec.
+
+use super::tasks::Task;
+use crate::{
+    api::peer::state::Stage,
+    changes::node_state::NodeState,
+    observe::situation::Situation,
+    rules::{
+        lifecycle::Goal,
+        retarget::{Revision, Target, retarget},
+    },
+};
+
+pub(super) fn follow(situation: &Situation<'_>, state: &mut NodeState) {
+    let rollout = situation.rollout;
+    for (name, package) in situation.packages() {
+        let config_map = rollout.configs[name].live.filter(|_| !package.config_map.is_empty());
+        let revision =
+            config_map.map(|live| Revision { current: live.value().revision(), alias: live.value().alias.as_deref() });
+        let is_running =
+            |run: &_| situation.pod_of(name, run).is_some_and(|pod| pod.is_healthy() || pod.is_rebooting(run));
+        let running = state.record.run(name).filter(|run| is_running(run)).map(|run| run.stage);
+        let target = Target { name, package, goal: rollout.goal(package), revision, running };
+        retarget(&target, &mut state.entries, state.record.package_mut(name));
+    }
+}
+
+/// Records how each finished package got there, so that a later edit or reboot does not undo it.
+pub(super) fn note_finished(situation: &Situation<'_>, state: &mut NodeState, unfinished: &[Task<'_>]) {
+    for (name, package) in situation.packages() {
+        let is_finished = !unfinished.iter().any(|task| task.name == name);
+        let is_at_config = state.entry(name, package).is_some_and(|entry| entry.stage == Stage::Config);
+        let record = state.record.package_mut(name);
+        if let Some(id) = record.interrupt.as_mut().filter(|_| is_finished) {
+            id.reapplying = false;
+        }
+        if situation.rollout.goal(package) != Goal::Install {
+            continue;
+        }
+        let skipped_own_interrupt = is_finished && is_at_config && package.interrupt.is_some();
+        if skipped_own_interrupt {
+            record.waived = Some(package.version.clone());
+        } else {
+            record.waived.take_if(|version| *version == package.version);
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! What is known of a node's drain. No replica caches the cluster's pods: each look is a live list.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::core::v1::{Node, Pod},
+    jiff::Timestamp,
+};
+use kube::{ResourceExt, api::ApiResource};
+use shoal_runtime::{Answer, Failure, ObjectId, Query};
+
+use crate::{
+    api::{
+        own::wait::Wait,
+        peer::drain_blocked::{Blocker, Cause},
+    },
+    observe::{context::Context, situation::Situation},
+    rules::eviction::{DrainRules, Verdict},
+    syntax::time::remaining,
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long a node is left alone after an eviction was refused.
+const AFTER_REFUSAL: Duration = Duration::from_secs(30);
+/// How much of a refusal's message is kept on the Node.
+const DETAIL_BYTES: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct DrainFacts {
+    pub look: Look,
+    pub polling: Polling,
+    /// The evictions of the last pass that a PodDisruptionBudget refused.
+    pub refusals: Vec<Refusal>,
+}
+
+/// What the live reads that were made for this pass show.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Look {
+    /// There are none.
+    #[default]
+    Unread,
+    /// The cordon was lifted a moment ago.
+    NotCordoned,
+    Undecodable,
+    /// These match `podNonInterruptLabels`.
+    Protected(Vec<ObjectId>),
+    /// These must go.
+    Occupied(Vec<Occupant>),
+    Empty,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Occupant {
+    pub id: ObjectId,
+    pub uid: String,
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub at: Timestamp,
+    pub blocker: Blocker,
+}
+
+/// When a draining node is next looked at. Losing this only makes the next look sooner.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Polling {
+    /// How many looks in a row have found something to wait for.
+    pub looks: u32,
+    pub last_look: Timestamp,
+    pub last_refusal: Option<Timestamp>,
+    /// What the last look found.
+    pub found: Option<Wait>,
+}
+
+impl Polling {
+    /// Between the last look and the next. It doubles with each.
+    pub fn pause(&self) -> Duration {
+        match self.looks {
+            0 => Duration::ZERO,
+            looks => FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(looks - 1)).min(LONGEST_PAUSE),
+        }
+    }
+
+    pub fn was_refused_lately(&self, now: Timestamp) -> bool {
+        self.last_refusal.is_some_and(|at| remaining(at, AFTER_REFUSAL, now).is_some())
+    }
+
+    /// Whether it is worth keeping for the next pass.
+    pub fn matters_after(&self, now: Timestamp) -> bool {
+        self.looks > 0 && remaining(self.last_look, AFTER_REFUSAL, now).is_some()
+    }
+}
+
+/// The two live reads of a drain.
+pub(crate) struct LiveReads {
+    pub pods: Query,
+    pub node: Query,
+}
+
+pub(crate) fn live_reads(cx: &Context<'_>, node: &str) -> LiveReads {
+    LiveReads {
+        pods: Query::all(&ApiResource::erase::<Pod>(&())).field("spec.nodeName", node),
+        node: Query::all(cx.inputs.nodes.resource()).object(&ObjectId::cluster(node)),
+    }
+}
+
+/// Only the binding of an interrupt is worth a second read, for a cordon that was lifted a moment ago.
+pub(crate) fn must_read_node(situation: &Situation<'_>) -> bool {
+    situation.pods.iter().any(|pod| pod.is_interrupt() && !pod.bound)
+}
+
+impl DrainFacts {
+    /// `began` is when the node was admitted.
+    pub(super) fn read(situation: &Situation<'_>, polling: &Polling, began: Timestamp) -> Self {
+        let failures = situation.cx.view.failures(situation.node_name());
+        Self {
+            look: look(situation, began),
+            polling: polling.clone(),
+            refusals: failures.iter().filter_map(refusal).collect(),
+        }
+    }
+}
+
+fn look(situation: &Situation<'_>, began: Timestamp) -> Look {
+    let Situation { cx, rollout, .. } = *situation;
+    let name = situation.node_name();
+    let reads = live_reads(cx, name);
+    let Some(pods) = cx.view.answer(name, &reads.pods) else { return Look::Unread };
+    let node = cx.view.answer(name, &reads.node);
+    if node.is_none() && must_read_node(situation) {
+        return Look::Unread;
+    }
+    let Ok(mut pods) = pods.items::<Pod>() else { return Look::Undecodable };
+    if node.is_some_and(|node| !shows_cordon(node)) {
+        return Look::NotCordoned;
+    }
+    pods.retain(|pod| !has_ended(pod));
+
+    let protected: Vec<_> = pods.iter().filter(|pod| is_protected(situation, pod)).map(id).collect();
+    if !protected.is_empty() {
+        return Look::Protected(protected);
+    }
+    let rules = DrainRules {
+        config: &rollout.spec.drain_config,
+        dialect: rollout.dialect(),
+        namespace: &cx.settings.namespace,
+        began,
+    };
+    let judged =
+        pods.iter().map(|pod| Occupant { id: id(pod), uid: pod.uid().unwrap_or_default(), verdict: rules.judge(pod) });
+    let occupants: Vec<_> = judged.filter(|occupant| occupant.verdict != Verdict::Stays).collect();
+    if occupants.is_empty() { Look::Empty } else { Look::Occupied(occupants) }
+}
+
+fn shows_cordon(answer: &Answer) -> bool {
+    let is_cordoned = |node: &Node| node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true));
+    answer.items::<Node>().is_ok_and(|nodes| nodes.iter().any(is_cordoned))
+}
+
+fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
+fn is_protected(situation: &Situation<'_>, pod: &Pod) -> bool {
+    let selector = &situation.rollout.spec.pod_non_interrupt_labels;
+    let mut stage_pods = situation.pods.iter().map(|one| one.value()).chain(situation.other_pods.iter().copied());
+    !selector.is_empty()
+        && selector.matches(pod.labels())
+        && !stage_pods.any(|one| pod.metadata.uid.as_ref() == Some(&one.uid))
+}
+
+fn id(pod: &Pod) -> ObjectId {
+    ObjectId::namespaced(pod.metadata.namespace.as_deref().unwrap_or_default(), &pod.name_any())
+}
+
+fn refusal(failure: &Failure) -> Option<Refusal> {
+    let pod = failure.write.as_deref()?.object();
+    // The API server also says 429 when it is merely busy, so only the message tells.
+    if !failure.message.to_lowercase().replace(' ', "").contains("disruptionbudget") {
+        return None;
+    }
+    let cause = failure.message.rsplit_once("budget. ").map_or(failure.message.as_str(), |(_, cause)| cause);
+    let blocker = Blocker {
+        namespace: pod.namespace().into(),
+        name: pod.name().into(),
+        reason: Cause::PodDisruptionBudget,
+        detail: Some(cause[..cause.floor_char_boundary(DETAIL_BYTES)].into()),
+    };
+    Some(Refusal { at: failure.at, blocker })
+}

@@ -1,0 +1,87 @@
+//! Gathers the facts from a pass's view, and asks the gates.
+
+use shoal_runtime::Item;
+
+use super::{
+    drain::{DrainFacts, Polling},
+    known::{Facts, Gates},
+    ticket::{self, Admission},
+};
+use crate::{
+    api::own::wait::Wait,
+    changes::{draft::Draft, node_state::NodeState},
+    gates::{self, proceed, start},
+    node::catch_up::{Task, Tasks},
+    observe::{limits, situation::Situation},
+};
+
+/// What the turn knows besides the node's own state.
+pub(crate) struct Surroundings<'s, 'a> {
+    /// What this pass has decided for the node so far.
+    pub draft: &'s Draft<'a>,
+    pub polling: &'s Polling,
+    pub earlier_rollout: Option<&'a str>,
+    pub at_work: bool,
+}
+
+pub(crate) fn gather<'a>(
+    situation: &Situation<'a>,
+    state: NodeState,
+    tasks: Tasks<'a>,
+    around: &Surroundings<'_, 'a>,
+) -> Facts<'a> {
+    let rollout = situation.rollout;
+    let gates = Gates {
+        rollout: gates::rollout::closed(rollout),
+        start: ask_start_gates(situation, &tasks),
+        proceed: ask_proceed_gates(situation, &tasks, around),
+    };
+    let admission = ticket::admission(situation, &state, gates.wish(), around.draft);
+    let drain = match &admission {
+        Admission::Admitted(admitted) if tasks.reachable.iter().any(Task::is_disruptive) => {
+            DrainFacts::read(situation, around.polling, admitted.since)
+        }
+        Admission::Admitted(_) | Admission::None | Admission::MustRequeue => DrainFacts::default(),
+    };
+    Facts {
+        now: situation.now(),
+        spec: rollout.spec,
+        dialect: rollout.dialect(),
+        node: situation.node.value(),
+        is_cut_off: tasks.cut_off.is_some(),
+        tasks: tasks.reachable,
+        gates,
+        admission,
+        holds_cordon: ticket::holds_cordon(situation, &state, around.draft),
+        pods: situation.pods.iter().map(Item::value).collect(),
+        other_pods: situation.other_pods.clone(),
+        other_launches: around.draft.launching.clone(),
+        drain,
+        state,
+    }
+}
+
+fn ask_start_gates(situation: &Situation<'_>, tasks: &Tasks<'_>) -> Option<Wait> {
+    if tasks.reachable.is_empty() || situation.current_ticket().is_some() {
+        return None;
+    }
+    let rollout = situation.rollout;
+    start::closed(&start::Facts {
+        ledger: rollout.ledger(),
+        compartment: rollout.compartment_of(&situation.node.labels),
+    })
+}
+
+fn ask_proceed_gates(situation: &Situation<'_>, tasks: &Tasks<'_>, around: &Surroundings<'_, '_>) -> Vec<Wait> {
+    let Situation { cx, node, rollout, .. } = *situation;
+    proceed::closed(&proceed::Facts {
+        settings: cx.settings,
+        spec: rollout.spec,
+        node: &node,
+        taints: around.draft.edit.taints(),
+        at_work: around.at_work,
+        has_slot: situation.stored_ticket().is_some_and(|held| limits::holds_any(cx, node.name(), &held.claim())),
+        earlier_rollout: around.earlier_rollout,
+        cut_off: tasks.cut_off.filter(|_| tasks.reachable.is_empty()),
+    })
+}

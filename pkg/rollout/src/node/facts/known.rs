@@ -1,0 +1,75 @@
+//! The facts, and the plain questions that they answer.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    drain::DrainFacts,
+    ticket::{Admission, Wish},
+};
+use crate::{
+    api::{
+        own::{record::Run, wait::Wait},
+        peer::{kind::Dialect, spec::Spec, state::Stage},
+    },
+    changes::node_state::NodeState,
+    node::catch_up::Task,
+    observe::{node::ObservedNode, stage_pod::StagePod},
+};
+
+pub(crate) struct Facts<'a> {
+    pub now: Timestamp,
+    pub spec: &'a Spec,
+    pub dialect: &'a Dialect,
+    /// As stored.
+    pub node: &'a ObservedNode,
+    /// Caught up with the node's pods and the spec.
+    pub state: NodeState,
+    /// What is left to do and can be reached, in the order of the packages' names.
+    pub tasks: Vec<Task<'a>>,
+    /// Something is left to do that cannot be reached.
+    pub is_cut_off: bool,
+    pub gates: Gates,
+    /// What its ticket comes to, if it asks for one.
+    pub admission: Admission<'a>,
+    /// This rollout is a holder of the node's cordon.
+    pub holds_cordon: bool,
+    /// This rollout's stage pods.
+    pub pods: Vec<&'a StagePod>,
+    /// Those of other rollouts.
+    pub other_pods: Vec<&'a StagePod>,
+    /// The stages for which other rollouts are making a pod in this pass.
+    pub other_launches: Vec<Stage>,
+    pub drain: DrainFacts,
+}
+
+/// The reasons of the gates that are closed.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Gates {
+    pub rollout: Option<Wait>,
+    pub start: Option<Wait>,
+    pub proceed: Vec<Wait>,
+}
+
+impl Gates {
+    /// What a node that has work may do about a ticket.
+    pub fn wish(&self) -> Wish {
+        if self.rollout.is_none() && self.start.is_none() { Wish::Take } else { Wish::Keep }
+    }
+}
+
+impl<'a> Facts<'a> {
+    /// The node is cordoned before its first pod if any package will need that.
+    pub fn needs_cordon(&self) -> bool {
+        self.tasks.iter().any(Task::is_disruptive)
+    }
+
+    pub fn pod_of(&self, package: &str, run: &Run) -> Option<&'a StagePod> {
+        self.pods.iter().copied().find(|pod| pod.belongs_to(package, run))
+    }
+
+    /// Whether an interrupt's pod is on the node. Nothing else may start beside it.
+    pub fn is_interrupting(&self) -> bool {
+        let is_on_node = |package, run| self.pod_of(package, run).is_some_and(|pod| pod.bound);
+        self.state.record.runs().any(|(package, run)| run.stage.is_interrupt() && is_on_node(package, run))
+    }
+}

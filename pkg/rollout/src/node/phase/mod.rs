@@ -1,0 +1,68 @@
+//! The phase that a node is in, and the step that follows from it.
+//!
+//! Each phase is one file with two pure functions of the [`Facts`]: `applies` and `step`. A node is in the
+//! first phase of the list that applies, so a phase may assume that none above it does.
+//!
+//! To add a phase, write its file, declare the module, and put it in the list. Its place there decides
+//! what it holds back: a phase above `Done` can keep a node's cordon and ticket after its last stage.
+//! To say what it waits for, add a [`WaitReason`](crate::api::own::wait::WaitReason).
+
+mod blocked;
+mod cordoning;
+mod done;
+mod draining;
+mod failed;
+mod finishing;
+mod interrupting;
+mod paused;
+mod queued;
+mod running;
+#[cfg(test)]
+mod tests;
+
+use super::{facts::Facts, step::Step};
+
+/// Declares the enum and both of its functions from one list, so that they cannot disagree.
+macro_rules! phases {
+    ($($phase:ident => $file:ident,)*) => {
+        /// Its name is what `shoal explain` shows.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Phase {
+            $($phase,)*
+        }
+
+        impl Phase {
+            pub(super) fn of(facts: &Facts<'_>) -> Self {
+                $(if $file::applies(facts) {
+                    return Self::$phase;
+                })*
+                Self::Running
+            }
+
+            pub(super) fn step<'a>(self, facts: &Facts<'a>) -> Step<'a> {
+                match self {
+                    $(Self::$phase => $file::step(facts),)*
+                }
+            }
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$phase => stringify!($phase),)*
+                }
+            }
+        }
+    };
+}
+
+phases! {
+    Done => done,
+    Blocked => blocked,
+    Finishing => finishing,
+    Queued => queued,
+    Paused => paused,
+    Cordoning => cordoning,
+    Failed => failed,
+    Interrupting => interrupting,
+    Draining => draining,
+    Running => running,
+}

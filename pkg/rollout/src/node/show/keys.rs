@@ -1,0 +1,160 @@
+//! Writes a node's state, and the keys and conditions that show its status.
+
+use shoal_runtime::Trace;
+
+use crate::{
+    api::{
+        own::{
+            ledger::Size,
+            record::{PackageRecord, Record},
+            report::Flag,
+            wait::WaitReason,
+        },
+        peer::state::{Entries, State, Status},
+    },
+    changes::{
+        draft::Draft,
+        events::Note,
+        node_edit::{NodeCondition, NodeEdit},
+        node_state::NodeState,
+    },
+    node::{catch_up::Reboot, summary::Summary},
+    observe::{node::ObservedNode, rollout::RolloutView, situation::Situation},
+    runner::node_config_map,
+};
+
+/// The status that the Node has now.
+pub(crate) fn shown_status(node: &ObservedNode, rollout: &RolloutView<'_>) -> Option<Status> {
+    node.annotations.get(&rollout.keys.status).map(|text| Status::parse(text))
+}
+
+/// Writes the peer's part of the state. `stored` are the entries that the Node has now.
+pub(crate) fn store_entries(
+    situation: &Situation<'_>,
+    state: &NodeState,
+    stored: Option<&Entries>,
+    reboot: Reboot,
+    draft: &mut Draft<'_>,
+) {
+    let keys = &situation.rollout.keys;
+    state.drain.write(&mut draft.edit, keys);
+    let have_changed = stored.map_or(!state.entries.is_empty(), |stored| *stored != state.entries);
+    if reboot == Reboot::WipedEntries && state.entries.is_empty() {
+        draft.edit.annotate(&keys.state, None);
+    } else if have_changed {
+        draft.edit.annotate(&keys.state, serde_json::to_string(&state.entries).ok().as_deref());
+    }
+}
+
+/// Writes the record, the status and the node's ConfigMap.
+pub(crate) fn store(situation: &Situation<'_>, state: NodeState, summary: &mut Summary<'_>, draft: &mut Draft<'_>) {
+    if !summary.active && has_unrecorded_revision(situation, &state.record) {
+        summary.flags.push(Flag::Adopting);
+    }
+    store_record(situation, state.record, summary, draft);
+    if !situation.selected {
+        return;
+    }
+    if !summary.deferred {
+        announce(situation, summary, draft);
+        mark(situation.rollout, &state.entries, summary, &mut draft.edit);
+        summary.finishing = summary.done && !shows_done(situation, draft);
+    }
+    if needs_config_map(situation, summary, draft) {
+        // Ahead of any pod that mounts it.
+        let write = node_config_map::ensure(
+            situation.cx,
+            situation.rollout,
+            situation.node,
+            &draft.edit,
+            situation.node_config_map(),
+        );
+        draft.writes.splice(..0, write);
+    }
+    draft.mounts_node_files = false;
+}
+
+fn needs_config_map(situation: &Situation<'_>, summary: &Summary<'_>, draft: &Draft<'_>) -> bool {
+    let rollout = situation.rollout;
+    let for_all = rollout.size() <= Size::Medium
+        && !summary.deferred
+        && !rollout.intent.paused
+        && rollout.intent.deleted.is_none();
+    !situation.postponed && (for_all || draft.mounts_node_files)
+}
+
+/// Until the Node has the revision that it was adopted at, a config update would pass it by.
+fn has_unrecorded_revision(situation: &Situation<'_>, record: &Record) -> bool {
+    let is_stored =
+        |name| situation.stored.and_then(|stored| stored.packages.get(name)).is_some_and(|one| one.config.is_some());
+    record.packages.iter().any(|(name, package)| package.config.is_some() && !is_stored(name))
+}
+
+pub(crate) fn store_record(
+    situation: &Situation<'_>,
+    mut record: Record,
+    summary: &Summary<'_>,
+    draft: &mut Draft<'_>,
+) {
+    let ticket = record.open_ticket().or(situation.stored_ticket());
+    if let Some(held) = ticket.filter(|held| !held.traceparent.is_empty()) {
+        draft.trace = Some(Trace::child(span_name(summary, draft), situation.node_name(), &held.traceparent));
+    }
+    if !summary.deferred {
+        record.packages.retain(|_, package| **package != PackageRecord::default());
+        draft.edit.record(situation.rollout.name, Some(&record));
+    }
+}
+
+fn span_name(summary: &Summary<'_>, draft: &Draft<'_>) -> String {
+    let name = summary.wait.as_ref().map_or_else(|| summary.status.to_string(), |wait| wait.reason.to_string());
+    if draft.released_cordon { format!("{name}, uncordon") } else { name }
+}
+
+fn mark(rollout: &RolloutView<'_>, entries: &Entries, summary: &Summary<'_>, edit: &mut NodeEdit<'_>) {
+    let RolloutView { keys, name, kind, .. } = rollout;
+    edit.annotate(&keys.status, Some(summary.status.as_str()));
+    edit.label(&keys.status, Some(summary.status.as_str()));
+    if edit.annotation(&keys.version).is_none() {
+        edit.annotate(&keys.version, Some(rollout.dialect().version_stamp));
+    }
+
+    // The peer will not update a condition whose message differs from its own.
+    let not_ready = NodeCondition {
+        holds: !summary.done,
+        reason: if summary.done { "Complete" } else { "Incomplete" },
+        message: format!("{kind} {name} Ready"),
+    };
+    edit.condition(&keys.not_ready, Some(not_ready));
+    let is_erroring = entries.values().any(|entry| matches!(entry.state, State::Erroring | State::Unknown));
+    let erroring = NodeCondition {
+        holds: is_erroring,
+        reason: if is_erroring { "Package(s) Erroring or Unknown" } else { "Not Erroring" },
+        message: format!("Package Erroring or Unknown for {name}"),
+    };
+    edit.condition(&keys.erroring, Some(erroring));
+}
+
+/// A node that is done counts as complete only once the Node shows that, and has been uncordoned.
+fn shows_done(situation: &Situation<'_>, draft: &Draft<'_>) -> bool {
+    let not_ready = &situation.rollout.keys.not_ready;
+    let shows_incomplete = draft.edit.changes_condition(not_ready) && situation.node.conditions.contains_key(not_ready);
+    let shows_at_work = situation.stored.is_some_and(Record::is_at_work) || draft.released_cordon;
+    !shows_incomplete && !shows_at_work
+}
+
+/// Tells of a change of status. It must come before that change is in the draft.
+fn announce(situation: &Situation<'_>, summary: &Summary<'_>, draft: &mut Draft<'_>) {
+    let rollout = situation.rollout;
+    if draft.edit.annotation(&rollout.keys.status).map(Status::parse) == Some(summary.status) {
+        return;
+    }
+    let node = situation.node_name();
+    if summary.status == Status::Complete && rollout.size() == Size::Small {
+        draft.tell_node(situation, &Note::normal("State", &format!("{} is complete on node {node}", rollout.name)));
+    }
+    if summary.wait.as_ref().is_some_and(|wait| wait.reason == WaitReason::DrainTimedOut) {
+        let message = format!("{}: node {node} was not drained within drainConfig.timeout", rollout.name);
+        draft.tell_both(situation, &Note::warning("Drain", "DrainTimeout", &message));
+    }
+}

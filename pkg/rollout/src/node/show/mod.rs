@@ -1,0 +1,5 @@
+//! How a node stands after its step: its status and wait, and the keys and conditions that show them.
+
+pub mod keys;
+pub mod overall;
+pub mod status;

@@ -1,0 +1,49 @@
+//! How a node stands in one rollout. Reports are summed from these.
+
+use super::phase::Phase;
+use crate::api::{
+    own::{report::Flag, wait::Wait},
+    peer::{
+        drain_blocked::Blocker,
+        state::{Entries, Status},
+    },
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Summary<'a> {
+    pub selected: bool,
+    /// `None` if the rollout has nothing to do with the node, or cannot read its state.
+    pub phase: Option<Phase>,
+    pub status: Status,
+    /// Every package has reached its goal.
+    pub done: bool,
+    /// It is done, but the Node does not show that yet.
+    pub finishing: bool,
+    /// It counts against the budget.
+    pub active: bool,
+    /// It keeps its batch open.
+    pub working: bool,
+    /// It waits for nothing but a ticket.
+    pub eligible: bool,
+    pub wait: Option<Wait>,
+    pub flags: Vec<Flag>,
+    /// The pods that block its drain.
+    pub blockers: Vec<Blocker>,
+    /// As stored.
+    pub entries: Option<&'a Entries>,
+    /// Packages that are finished and have no pod.
+    pub settled: Vec<&'a str>,
+    pub claim: Option<Claim>,
+    /// The node's own keys need not be written yet, because a ticket is on its way.
+    pub deferred: bool,
+}
+
+/// A node's interest in its slots under DisruptionLimits.
+#[derive(Clone, Debug)]
+pub(crate) struct Claim {
+    pub id: String,
+    /// It needs a slot. Otherwise it only keeps one that it has.
+    pub wanted: bool,
+    /// It is disrupted already, so it counts whether or not there is room.
+    pub disrupted: bool,
+}

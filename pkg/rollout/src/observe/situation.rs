@@ -1,0 +1,111 @@
+//! One node as a pass finds it, and as one rollout finds it. Nothing here changes.
+
+use k8s_openapi::jiff::Timestamp;
+use shoal_runtime::Item;
+
+use super::{
+    context::Context, node::ObservedNode, node_config_map::NodeConfigMap, rollout::RolloutView, stage_pod::StagePod,
+};
+use crate::api::{
+    own::record::{HeldTicket, Record, Run},
+    peer::spec::Package,
+};
+
+pub(crate) struct NodeAndPods<'a> {
+    pub cx: &'a Context<'a>,
+    pub node: Item<'a, ObservedNode>,
+    /// The stage pods and Jobs of all rollouts.
+    pub pods: Vec<Item<'a, StagePod>>,
+}
+
+impl<'a> NodeAndPods<'a> {
+    pub fn new(cx: &'a Context<'a>, node: Item<'a, ObservedNode>) -> Self {
+        let pods = [&cx.inputs.pods, &cx.inputs.jobs].into_iter().flat_map(|kind| cx.view.under(kind, node.name()));
+        Self { cx, node, pods: pods.collect() }
+    }
+
+    /// A later pass will do its writes, so only its summaries count.
+    pub fn is_postponed(&self) -> bool {
+        self.cx.view.is_queued(self.node.name())
+    }
+}
+
+/// One node, as one rollout finds it.
+pub(crate) struct Situation<'a> {
+    pub cx: &'a Context<'a>,
+    pub node: Item<'a, ObservedNode>,
+    pub rollout: &'a RolloutView<'a>,
+    pub selected: bool,
+    /// The record that the Node has now.
+    pub stored: Option<&'a Record>,
+    /// This rollout's stage pods and Jobs.
+    pub pods: Vec<Item<'a, StagePod>>,
+    /// Those of other rollouts.
+    pub other_pods: Vec<&'a StagePod>,
+    /// See [`NodeAndPods::is_postponed`].
+    pub postponed: bool,
+}
+
+impl<'a> Situation<'a> {
+    pub fn new(found: &NodeAndPods<'a>, rollout: &'a RolloutView<'a>) -> Self {
+        let node = found.node.value();
+        let is_own = |pod: &StagePod| pod.rollout == rollout.name;
+        Self {
+            cx: found.cx,
+            node: found.node,
+            rollout,
+            selected: rollout.spec.node_selectors.matches(&node.labels),
+            stored: node.records.get(rollout.name),
+            pods: found.pods.iter().copied().filter(|pod| is_own(pod)).collect(),
+            other_pods: found.pods.iter().map(Item::value).filter(|pod| !is_own(pod)).collect(),
+            postponed: found.is_postponed(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.cx.now
+    }
+
+    pub fn node_name(&self) -> &'a str {
+        self.node.name()
+    }
+
+    /// The open ticket that the Node has now.
+    pub fn stored_ticket(&self) -> Option<&'a HeldTicket> {
+        self.stored?.open_ticket()
+    }
+
+    /// The same, unless it is of a ledger that has since been lost.
+    pub fn current_ticket(&self) -> Option<&'a HeldTicket> {
+        self.stored_ticket().filter(|held| held.ledger == self.rollout.ledger_uid())
+    }
+
+    /// The packages that the spec asks of this node.
+    pub fn packages(&self) -> impl Iterator<Item = (&'a str, &'a Package)> + use<'a> {
+        let packages = self.selected.then_some(&self.rollout.spec.packages);
+        packages.into_iter().flatten().map(|(name, package)| (name.as_str(), package))
+    }
+
+    /// The revision of a package's ConfigMap.
+    pub fn revision(&self, package: &str) -> Option<&'a str> {
+        Some(self.rollout.configs.get(package)?.live?.value().revision())
+    }
+
+    pub fn pod_of(&self, package: &str, run: &Run) -> Option<&'a StagePod> {
+        self.pods.iter().map(Item::value).find(|pod| pod.belongs_to(package, run))
+    }
+
+    pub fn has_live_pod(&self) -> bool {
+        self.pods.iter().any(|pod| pod.is_live())
+    }
+
+    /// While a rollout is paused, edits of its spec do not stop its pods.
+    pub fn is_frozen_by_pause(&self) -> bool {
+        self.rollout.intent.paused && self.selected && !self.rollout.deleting
+    }
+
+    pub fn node_config_map(&self) -> Option<Item<'a, NodeConfigMap>> {
+        let mut all = self.cx.view.under(&self.cx.inputs.node_configs, self.node_name());
+        all.find(|one| one.rollout == self.rollout.name)
+    }
+}
