@@ -11,6 +11,7 @@
 //! |---|---|
 //! | `inspect` | Answers for the `shoal` commands. It only reads |
 //! | `control` | What the commands change: pause and retry |
+//! | `lookup` | What those two share: finding a rollout by name, its progress, and their error |
 //! | `controller` | Runs the controller in a replica |
 //! | `shard` | One pass over a shard, its reports, and its slots under DisruptionLimits |
 //! | `coordinator` | The ledger, admission, and a rollout's status |
@@ -29,11 +30,13 @@
 
 mod api;
 mod changes;
+mod control;
 mod controller;
 mod coordinator;
 mod gates;
 mod handover;
 pub mod inspect;
+mod lookup;
 mod node;
 mod observe;
 mod rules;

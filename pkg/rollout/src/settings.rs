@@ -9,6 +9,9 @@ use crate::{
     syntax::names::{is_label_key, is_label_value},
 };
 
+const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+const LONGEST_TAINT_KEY: usize = 53;
+
 /// The rollout controller's settings. Start from [`Settings::default`] and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -74,28 +77,36 @@ impl Settings {
 
     /// The taint that a kind applies.
     pub(crate) fn taint(&self, kind: Kind) -> Taint {
-        self.runtime_required_taint.as_ref().map_or_else(|| default_taint(kind), |taint| taint.0.clone())
+        match &self.runtime_required_taint {
+            Some(RuntimeTaint(taint)) => taint.clone(),
+            None => default_taint(kind),
+        }
     }
 
-    /// The taints that a kind's pods tolerate: its own, and for a NodeWright the old default.
+    /// The taints that a kind's pods tolerate: its own, and for a NodeWright a Skyhook's default.
     pub(crate) fn tolerated_taints(&self, kind: Kind) -> Vec<Taint> {
         let mut taints = vec![self.taint(kind)];
-        taints.extend((kind == Kind::NodeWright).then(|| default_taint(Kind::Skyhook)));
-        taints.dedup();
+        if kind == Kind::NodeWright {
+            taints.push(default_taint(Kind::Skyhook));
+            taints.dedup();
+        }
         taints
     }
 
     /// Whether either kind treats this as the runtime-required taint.
     pub(crate) fn is_runtime_taint(&self, taint: &Taint) -> bool {
-        self.tolerated_taints(Kind::NodeWright)
-            .iter()
-            .any(|known| known.key == taint.key && known.effect == taint.effect)
+        let of_both_kinds = self.tolerated_taints(Kind::NodeWright);
+        of_both_kinds.iter().any(|known| known.key == taint.key && known.effect == taint.effect)
     }
 }
 
 fn default_taint(kind: Kind) -> Taint {
-    let (key, value) = (kind.dialect().group.into(), Some("runtime-required".into()));
-    Taint { key, value, effect: "NoSchedule".into(), time_added: None }
+    Taint {
+        key: kind.dialect().group.into(),
+        value: Some("runtime-required".into()),
+        effect: "NoSchedule".into(),
+        time_added: None,
+    }
 }
 
 /// The taint that keeps workloads off a node until its required packages are there.
@@ -106,16 +117,26 @@ impl FromStr for RuntimeTaint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (pair, effect) = text.rsplit_once(':').unwrap_or((text, ""));
-        let (key, value) = pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value)));
-        if !["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect) || !value.is_none_or(is_label_value) {
-            Err("write a taint as key=value:NoSchedule, :PreferNoSchedule or :NoExecute".into())
-        } else if !is_label_key(key) || key.contains('/') || key.len() > 53 {
-            Err("the taint's key is part of an annotation's name, so use at most 53 characters and no slash".into())
-        } else {
-            Ok(Self(Taint { key: key.into(), value: value.map(Into::into), effect: effect.into(), time_added: None }))
+        let usage = "write a taint as key=value:NoSchedule, :PreferNoSchedule or :NoExecute";
+        let (key_and_value, effect) = text.rsplit_once(':').ok_or(usage)?;
+        let (key, value) = match key_and_value.split_once('=') {
+            Some((key, value)) => (key, Some(value)),
+            None => (key_and_value, None),
+        };
+        if !TAINT_EFFECTS.contains(&effect) || !value.is_none_or(is_label_value) {
+            return Err(usage.into());
         }
+        if !fits_an_annotation_name(key) {
+            return Err(
+                "the taint's key is part of an annotation's name, so use at most 53 characters and no slash".into()
+            );
+        }
+        Ok(Self(Taint { key: key.into(), value: value.map(Into::into), effect: effect.into(), time_added: None }))
     }
+}
+
+fn fits_an_annotation_name(taint_key: &str) -> bool {
+    is_label_key(taint_key) && !taint_key.contains('/') && taint_key.len() <= LONGEST_TAINT_KEY
 }
 
 /// A container's `imagePullPolicy`.

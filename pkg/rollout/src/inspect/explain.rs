@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::Value;
 use shoal_runtime::{ObjectId, Plan, ShardId, Sim, World};
 
-use super::{Error, name_of, object_name, progress::open, snapshot, text};
+use super::snapshot;
 use crate::{
     api::{
         own::{
@@ -28,6 +28,11 @@ use crate::{
         },
         peer::kind::Kind,
     },
+    lookup::{
+        error::Error,
+        json::{name_of, text},
+        progress::open,
+    },
     node::{self, Summary},
     observe::{
         context::Context,
@@ -35,6 +40,7 @@ use crate::{
         situation::{NodeAndPods, Situation},
     },
     settings::Settings,
+    syntax::names::object_name,
 };
 
 /// How one node stands.

@@ -1,22 +1,25 @@
 //! Reads the parts of a cluster that the planners look at.
 
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    Api, Client,
+    Client,
     api::{ApiResource, DynamicObject, ListParams},
 };
 use serde_json::{Value, json};
 
-use super::{Error, failed};
 use crate::{
     api::{
         own::{ledger, limit},
-        peer::kind::Kind,
+        peer::kind::{Kind, either},
+    },
+    lookup::{
+        error::Error,
+        json::{items, text},
+        list::list_with,
     },
     observe::inputs::package_config_selector,
 };
-
-const PAGE: u32 = 500;
 
 /// Every object that matches, without its bulkiest fields. A kind that is not installed has none.
 pub(super) async fn list(
@@ -25,68 +28,65 @@ pub(super) async fn list(
     namespace: Option<&str>,
     params: ListParams,
 ) -> Result<Vec<Value>, Error> {
-    let all = || Api::<DynamicObject>::all_with(client.clone(), resource);
-    let api = namespace.map_or_else(all, |namespace| Api::namespaced_with(client.clone(), namespace, resource));
-    let (mut objects, mut params) = (Vec::new(), params.limit(PAGE));
-    loop {
-        let page = match api.list(&params).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(objects),
-            page => page.map_err(failed(format!("list {}", resource.plural)))?,
-        };
-        objects.extend(page.items.into_iter().map(|object| slim(resource, object)));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(objects);
-        }
-    }
-}
-
-fn slim(resource: &ApiResource, mut object: DynamicObject) -> Value {
-    object.metadata.managed_fields = None;
-    // Nothing in a rehearsal would remove a pod's.
-    object.metadata.finalizers.take_if(|_| resource.kind == "Pod");
-    let is_package = crate::api::peer::kind::either(&object.metadata.labels, "package").is_some();
-    let mut value = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": object.metadata});
-    let mut keep = |pointer: &str| object.data.pointer_mut(pointer).map(Value::take);
-    let rest = match resource.kind.as_str() {
-        "Node" => {
-            let conditions = keep("/status/conditions").and_then(|all| serde_json::from_value::<Vec<Value>>(all).ok());
-            let own = conditions
-                .into_iter()
-                .flatten()
-                .filter(|one| Kind::split(crate::inspect::text(&one["type"])).is_some());
-            let status =
-                json!({"conditions": own.collect::<Value>(), "nodeInfo": {"bootID": keep("/status/nodeInfo/bootID")}});
-            json!({"spec": keep("/spec"), "status": status})
-        }
-        "Pod" if !is_package => {
-            let volumes = keep("/spec/volumes").and_then(|all| serde_json::from_value::<Vec<Value>>(all).ok());
-            let scratch: Value = volumes.into_iter().flatten().filter(|one| !one["emptyDir"].is_null()).collect();
-            let spec = json!({"nodeName": keep("/spec/nodeName"), "tolerations": keep("/spec/tolerations"), "volumes": scratch});
-            let conditions = keep("/status/conditions").and_then(|all| serde_json::from_value::<Vec<Value>>(all).ok());
-            let ready: Value = conditions.into_iter().flatten().filter(|one| one["type"] == "Ready").collect();
-            json!({"spec": spec, "status": {"phase": keep("/status/phase"), "conditions": ready}})
-        }
-        _ => object.data,
-    };
-    json_patch::merge(&mut value, &rest);
-    value
+    list_with(client, resource, namespace, params, |object| slim(resource, object)).await
 }
 
 /// What every shard sees: rollouts, policies, limits, ledgers and package ConfigMaps.
 pub(super) async fn shared(client: &Client, namespace: &str) -> Result<Vec<Value>, Error> {
-    let everywhere = Kind::ALL.into_iter().flat_map(|kind| [kind.resource(), kind.policy_resource()]);
-    let everywhere = everywhere.chain([limit::resource()]).map(|resource| (resource, None, ListParams::default()));
-    let own = [
-        (ledger::resource(), Some(namespace), ListParams::default()),
-        (
-            ApiResource::erase::<ConfigMap>(&()),
-            Some(namespace),
-            ListParams::default().labels(&package_config_selector()),
-        ),
-    ];
-    let lists = everywhere
-        .chain(own)
-        .map(async |(resource, namespace, params)| list(client, &resource, namespace, params).await);
-    Ok(futures::future::try_join_all(lists).await?.concat())
+    let peer_kinds = Kind::ALL.into_iter().flat_map(|kind| [kind.resource(), kind.policy_resource()]);
+    let cluster_wide: Vec<_> = peer_kinds.chain([limit::resource()]).collect();
+    let ledgers = ledger::resource();
+    let config_maps = ApiResource::erase::<ConfigMap>(&());
+
+    let all = ListParams::default;
+    let mut lists: Vec<_> = cluster_wide.iter().map(|resource| list(client, resource, None, all())).collect();
+    lists.push(list(client, &ledgers, Some(namespace), all()));
+    lists.push(list(client, &config_maps, Some(namespace), all().labels(&package_config_selector())));
+    Ok(try_join_all(lists).await?.concat())
+}
+
+fn slim(resource: &ApiResource, object: DynamicObject) -> Value {
+    let DynamicObject { mut metadata, data, .. } = object;
+    metadata.managed_fields = None;
+    if resource.kind == "Pod" {
+        // Nothing in a rehearsal would remove them.
+        metadata.finalizers = None;
+    }
+
+    let is_for_a_package = either(&metadata.labels, "package").is_some();
+    let body = match resource.kind.as_str() {
+        "Node" => slim_node(&data),
+        "Pod" if !is_for_a_package => slim_workload(&data),
+        _ => data,
+    };
+    let mut slim = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata});
+    // Merging drops the nulls that stand for absent fields.
+    json_patch::merge(&mut slim, &body);
+    slim
+}
+
+/// Of the status, only the boot ID and the conditions that rollouts write.
+fn slim_node(node: &Value) -> Value {
+    let status = &node["status"];
+    let conditions = only(&status["conditions"], |condition| Kind::split(text(&condition["type"])).is_some());
+    json!({
+        "spec": node["spec"],
+        "status": {"conditions": conditions, "nodeInfo": {"bootID": status["nodeInfo"]["bootID"]}},
+    })
+}
+
+/// Only what decides whether a drain takes the pod.
+fn slim_workload(pod: &Value) -> Value {
+    let spec = &pod["spec"];
+    let status = &pod["status"];
+    let scratch_volumes = only(&spec["volumes"], |volume| !volume["emptyDir"].is_null());
+    let ready = only(&status["conditions"], |condition| condition["type"] == "Ready");
+    json!({
+        "spec": {"nodeName": spec["nodeName"], "tolerations": spec["tolerations"], "volumes": scratch_volumes},
+        "status": {"phase": status["phase"], "conditions": ready},
+    })
+}
+
+fn only(array: &Value, is_wanted: impl Fn(&Value) -> bool) -> Vec<&Value> {
+    items(array).iter().filter(|item| is_wanted(item)).collect()
 }

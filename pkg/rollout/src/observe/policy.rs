@@ -1,9 +1,11 @@
 //! The projection of a DeploymentPolicy.
 
+use serde_json::Value;
+
 use crate::{
     api::{
-        decode::{RawObject, decode},
-        peer::{policy::Policy, validate},
+        decode::{RawObject, decode_strictly},
+        peer::{policy::Policy, validate::check_policy},
     },
     syntax::digest::digest,
 };
@@ -12,15 +14,18 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PolicyObject {
     pub digest: String,
+    /// The error says which rule it breaks.
     pub policy: Result<Policy, String>,
 }
 
 impl From<RawObject> for PolicyObject {
     fn from(raw: RawObject) -> Self {
-        let policy = decode::<Policy>("spec", &raw.spec).and_then(|(policy, unknown)| {
-            let problem = validate::unknown_fields(&unknown).map(|problem| problem.message);
-            problem.or_else(|| validate::policy(&policy)).map_or(Ok(policy), Err)
-        });
-        Self { digest: digest(&raw.spec), policy }
+        Self { digest: digest(&raw.spec), policy: read_policy(&raw.spec) }
     }
+}
+
+fn read_policy(spec: &Value) -> Result<Policy, String> {
+    let policy = decode_strictly("spec", spec)?;
+    check_policy(&policy)?;
+    Ok(policy)
 }

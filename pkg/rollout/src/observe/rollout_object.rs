@@ -1,14 +1,15 @@
-//! Projections of the objects that every replica caches.
+//! The projection of a NodeWright or Skyhook.
 
 use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 
 use crate::api::{
-    decode::{RawObject, decode},
+    decode::{Decoded, RawObject, decode},
     peer::{
         kind::Kind,
         spec::Spec,
         status::RolloutStatus,
-        validate::{self, Problem, Reason},
+        validate::{Problem, Reason, check_rollout},
     },
 };
 
@@ -41,35 +42,62 @@ pub(crate) struct RolloutObject {
 
 impl RolloutObject {
     pub fn new(kind: Kind, raw: RawObject) -> Self {
-        let meta = raw.metadata;
-        let annotation = |key: &str| meta.annotations.as_ref()?.get(key);
-        let is_true = |suffix| annotation(&kind.key(suffix)).is_some_and(|value| value == "true");
-        let (spec, mut problem) = match decode::<Spec>("spec", &raw.spec) {
-            Ok((spec, unknown)) => {
-                let name = meta.name.as_deref().unwrap_or_default();
-                let problem = validate::unknown_fields(&unknown).or_else(|| validate::rollout(kind, name, &spec));
-                (spec, problem)
+        let metadata = raw.metadata;
+        let mut checked = CheckedSpec::of(kind, metadata.name.as_deref().unwrap_or_default(), &raw.spec);
+        let status = match read_status(raw.status) {
+            Ok(status) => status,
+            // The status decides which interrupts are owed, so one that cannot be read must not pass for none.
+            Err(problem) => {
+                checked.problem = Some(problem);
+                None
             }
-            Err(message) => (Spec::default(), Some(Problem::new(Reason::InvalidSpec, message))),
         };
-        // The status decides which interrupts are owed, so one that cannot be read must not pass for none.
-        let status = serde_path_to_error::deserialize::<_, Option<RolloutStatus>>(raw.status).unwrap_or_else(|error| {
-            problem = Some(Problem::new(Reason::InvalidSpec, format!("status.{error}")));
-            None
-        });
+
+        let annotations = metadata.annotations.unwrap_or_default();
+        let is_switched_on = |switch| annotations.get(&kind.key(switch)).is_some_and(|value| value == "true");
         let intent = Intent {
             kind,
-            uid: meta.uid.clone().unwrap_or_default(),
-            generation: meta.generation.unwrap_or(1),
-            spec,
-            problem,
-            paused: is_true("pause"),
-            disabled: is_true("disable"),
-            superseded: kind == Kind::Skyhook && annotation(SUPERSEDED).is_some(),
-            deleted: meta.deletion_timestamp.as_ref().map(|time| time.0),
+            uid: metadata.uid.unwrap_or_default(),
+            generation: metadata.generation.unwrap_or(1),
+            spec: checked.spec,
+            problem: checked.problem,
+            paused: is_switched_on("pause"),
+            disabled: is_switched_on("disable"),
+            superseded: kind == Kind::Skyhook && annotations.contains_key(SUPERSEDED),
+            deleted: metadata.deletion_timestamp.map(|time| time.0),
         };
-        let has_version = annotation(&kind.key("version")).is_some();
-        let status = status.filter(|status| *status != RolloutStatus::default());
-        Self { intent, has_version, finalizers: meta.finalizers.unwrap_or_default(), status }
+        Self {
+            intent,
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            has_version: annotations.contains_key(&kind.key("version")),
+            status,
+        }
     }
+}
+
+/// As much of a spec as can be read, and the first thing that is wrong with it.
+struct CheckedSpec {
+    spec: Spec,
+    problem: Option<Problem>,
+}
+
+impl CheckedSpec {
+    fn of(kind: Kind, name: &str, raw: &Value) -> Self {
+        match decode("spec", raw) {
+            Ok(Decoded { value: spec, unknown_fields: None }) => {
+                Self { problem: check_rollout(kind, name, &spec).err(), spec }
+            }
+            Ok(Decoded { value: spec, unknown_fields: Some(complaint) }) => {
+                Self { spec, problem: Some(Problem::new(Reason::UnsupportedField, complaint)) }
+            }
+            Err(message) => Self { spec: Spec::default(), problem: Some(Problem::new(Reason::InvalidSpec, message)) },
+        }
+    }
+}
+
+/// An empty status counts as none.
+fn read_status(raw: Value) -> Result<Option<RolloutStatus>, Problem> {
+    let status: Option<RolloutStatus> = serde_path_to_error::deserialize(raw)
+        .map_err(|error| Problem::new(Reason::InvalidSpec, format!("status.{error}")))?;
+    Ok(status.filter(|status| *status != RolloutStatus::default()))
 }

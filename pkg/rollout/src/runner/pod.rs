@@ -85,7 +85,7 @@ impl Blueprint<'_> {
         let node = self.situation.node_name();
         let stage = self.run.stage.as_str();
         match self.interrupt() {
-            Some(interrupt) => safe_name(LONGEST_NAME, &[rollout, stage, interrupt.kind.names().0, node]),
+            Some(interrupt) => safe_name(LONGEST_NAME, &[rollout, stage, interrupt.kind.name_in_spec(), node]),
             None => safe_name(LONGEST_NAME, &[rollout, self.name, &self.run.version, stage, node]),
         }
     }
@@ -325,7 +325,7 @@ fn privileged() -> SecurityContext {
 
 /// The agent's fourth argument. The order of the fields is the peer's.
 fn payload(interrupt: &Interrupt) -> String {
-    let kind = json!(interrupt.kind.names().1);
+    let kind = json!(interrupt.kind.name_for_agent());
     BASE64_STANDARD.encode(match interrupt.kind {
         InterruptKind::Service => format!(r#"{{"type":{kind},"services":{}}}"#, json!(interrupt.services)),
         // The peer's agent crashes on a list of services here.

@@ -9,9 +9,14 @@ pub(crate) struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn parse(text: &'a str) -> Self {
-        let (name, digest) = text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
-        let tagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
-        Self { repository: tagged.map_or(name, |(repository, _)| repository), tag: tagged.map(|(_, tag)| tag), digest }
+        let (name, digest) = match text.split_once('@') {
+            Some((name, digest)) => (name, Some(digest)),
+            None => (text, None),
+        };
+        match name.rsplit_once(':') {
+            Some((repository, tag)) if !tag.contains('/') => Self { repository, tag: Some(tag), digest },
+            Some(_) | None => Self { repository: name, tag: None, digest },
+        }
     }
 }
 

@@ -1,27 +1,47 @@
 //! Names and label keys: which are valid, and how one is made to fit.
 
-fn is_name(text: &str, longest: usize, inner: &[u8]) -> bool {
-    let ends = [text.bytes().next(), text.bytes().last()];
-    text.len() <= longest
-        && ends.iter().all(|end| end.is_some_and(|byte| byte.is_ascii_alphanumeric()))
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || inner.contains(&byte))
+use sha2::{Digest, Sha256};
+
+const LONGEST_LABEL: usize = 63;
+const LONGEST_DOMAIN: usize = 253;
+
+/// Letters and digits, with `punctuation` allowed anywhere but at the ends.
+fn is_word(text: &str, punctuation: &str) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    let is_allowed = |c: char| is_alphanumeric(c) || punctuation.contains(c);
+    text.starts_with(is_alphanumeric) && text.ends_with(is_alphanumeric) && text.chars().all(is_allowed)
 }
 
+fn is_domain(text: &str) -> bool {
+    text.len() <= LONGEST_DOMAIN && is_word(text, "-.") && text == text.to_lowercase()
+}
+
+/// The empty text, which a label may have, is not one.
 pub(crate) fn is_label_value(text: &str) -> bool {
-    is_name(text, 63, b"-_.")
+    text.len() <= LONGEST_LABEL && is_word(text, "-_.")
 }
 
 pub(crate) fn is_label_key(text: &str) -> bool {
-    let is_domain = |prefix: &str| is_name(prefix, 253, b"-.") && prefix == prefix.to_lowercase();
-    text.split_once('/').map_or(is_label_value(text), |(prefix, name)| is_domain(prefix) && is_label_value(name))
+    match text.split_once('/') {
+        Some((prefix, name)) => is_domain(prefix) && is_label_value(name),
+        None => is_label_value(text),
+    }
+}
+
+/// A name goes into a URL, so anything that no object could be called is refused first.
+pub(crate) fn object_name(text: &str) -> Result<&str, String> {
+    let is_valid = text.len() <= LONGEST_DOMAIN
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
+    if is_valid { Ok(text) } else { Err(format!("{text:?} is not a name of lower-case letters, digits, - and .")) }
 }
 
 /// The peer's way of making a name that fits: cut, and add a hash of the whole.
 pub(crate) fn safe_name(longest: usize, parts: &[&str]) -> String {
-    use sha2::Digest;
     let whole = parts.join("-").replace('.', "-");
-    let hash = hex::encode(&sha2::Sha256::digest(&whole)[..4]);
-    format!("{}-{hash}", &whole[..whole.floor_char_boundary(longest - 9)]).to_lowercase()
+    let suffix = format!("-{}", hex::encode(&Sha256::digest(&whole)[..4]));
+    let kept = &whole[..whole.floor_char_boundary(longest - suffix.len())];
+    format!("{kept}{suffix}").to_lowercase()
 }
 
 #[cfg(test)]

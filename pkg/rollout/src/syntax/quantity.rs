@@ -15,14 +15,45 @@ impl TryFrom<Value> for Quantity {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..).map(|(s, n)| (s, 1024_f64.powi(n)));
-        let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].into_iter().zip(-3..);
-        let amount = binary.chain(decimal.map(|(s, n)| (s, 1000_f64.powi(n)))).find_map(|(suffix, scale)| {
-            Some(text.strip_suffix(suffix)?.parse::<f64>().ok().filter(|number| number.is_finite())? * scale)
-        });
-        let amount = amount.ok_or_else(|| format!("{text:?} is not a quantity; write one like 500m, 2 or 256Mi"))?;
-        Ok(Self { text, amount })
+        let text = match value {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        match parse_amount(&text) {
+            Some(amount) => Ok(Self { text, amount }),
+            None => Err(format!("{text:?} is not a quantity; write one like 500m, 2 or 256Mi")),
+        }
+    }
+}
+
+fn parse_amount(text: &str) -> Option<f64> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let suffix = &text[digits.len()..];
+    let number = digits.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    Some(number * scale_of(suffix)?)
+}
+
+fn scale_of(suffix: &str) -> Option<f64> {
+    let decimal = |power| Some(1000_f64.powi(power));
+    let binary = |power| Some(1024_f64.powi(power));
+    match suffix {
+        "n" => decimal(-3),
+        "u" => decimal(-2),
+        "m" => decimal(-1),
+        "" => decimal(0),
+        "k" => decimal(1),
+        "M" => decimal(2),
+        "G" => decimal(3),
+        "T" => decimal(4),
+        "P" => decimal(5),
+        "E" => decimal(6),
+        "Ki" => binary(1),
+        "Mi" => binary(2),
+        "Gi" => binary(3),
+        "Ti" => binary(4),
+        "Pi" => binary(5),
+        "Ei" => binary(6),
+        _ => None,
     }
 }
 

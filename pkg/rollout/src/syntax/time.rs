@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+/// Seconds, rounded up, and no more than a Kubernetes `int32` holds.
 pub(crate) fn seconds_up(duration: Duration) -> u32 {
-    u32::try_from(duration.as_nanos().div_ceil(1_000_000_000)).unwrap_or(u32::MAX).min(i32::MAX as u32)
+    let seconds = duration.as_nanos().div_ceil(Duration::from_secs(1).as_nanos());
+    i32::try_from(seconds).unwrap_or(i32::MAX).unsigned_abs()
 }
 
 /// Whole seconds, as Kubernetes writes times.

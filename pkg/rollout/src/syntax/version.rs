@@ -1,16 +1,31 @@
 //! The order of package versions.
 
+use semver::{BuildMetadata, Version};
+
 /// The order of a version: `[v]MAJOR[.MINOR[.PATCH[-pre][+build]]]`, missing parts being 0.
-pub(crate) fn version_order(text: &str) -> Option<semver::Version> {
+pub(crate) fn version_order(text: &str) -> Option<Version> {
     let bare = text.strip_prefix('v').unwrap_or(text);
-    let short = bare.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    let padding = if short { ".0".repeat(2_usize.saturating_sub(bare.matches('.').count())) } else { String::new() };
-    let version = semver::Version::parse(&format!("{bare}{padding}")).ok()?;
-    Some(semver::Version { build: semver::BuildMetadata::EMPTY, ..version })
+    let version = Version::parse(&with_three_parts(bare)).ok()?;
+    Some(Version { build: BuildMetadata::EMPTY, ..version })
 }
 
-pub(crate) fn is_lower(a: &str, b: &str) -> bool {
-    a != b && version_order(a).zip(version_order(b)).is_some_and(|(a, b)| a < b)
+/// Only a version of numbers alone may leave parts out.
+fn with_three_parts(version: &str) -> String {
+    let is_numeric = version.chars().all(|c| matches!(c, '0'..='9' | '.'));
+    match version.split('.').count() {
+        1 if is_numeric => format!("{version}.0.0"),
+        2 if is_numeric => format!("{version}.0"),
+        _ => version.into(),
+    }
+}
+
+/// False if either is not a version.
+pub(crate) fn is_lower(version: &str, other: &str) -> bool {
+    // Most calls compare a version with itself, which needs no parsing.
+    if version == other {
+        return false;
+    }
+    version_order(version).zip(version_order(other)).is_some_and(|(version, other)| version < other)
 }
 
 #[cfg(test)]

@@ -74,6 +74,8 @@ const NODEWRIGHT: Dialect = Dialect {
 impl Kind {
     /// Both kinds, the older first.
     pub const ALL: [Self; 2] = [Self::Skyhook, Self::NodeWright];
+    /// The order in which to look, since a NodeWright takes the place of a Skyhook.
+    pub(crate) const NEWEST_FIRST: [Self; 2] = [Self::NodeWright, Self::Skyhook];
 
     pub(crate) fn dialect(self) -> &'static Dialect {
         match self {
@@ -97,7 +99,8 @@ impl Kind {
     /// Splits a key into its kind and suffix.
     pub(crate) fn split(key: &str) -> Option<(Self, &str)> {
         let (group, suffix) = key.split_once('/')?;
-        Self::ALL.into_iter().find(|kind| kind.dialect().group == group).map(|kind| (kind, suffix))
+        let kind = Self::ALL.into_iter().find(|kind| kind.dialect().group == group)?;
+        Some((kind, suffix))
     }
 
     pub(crate) fn finalizer(self) -> String {
@@ -127,5 +130,6 @@ impl std::fmt::Display for Kind {
 
 /// The value of a label or annotation under either prefix, the newer first.
 pub(crate) fn either<'a>(map: &'a Option<BTreeMap<String, String>>, suffix: &str) -> Option<&'a String> {
-    Kind::ALL.into_iter().rev().find_map(|kind| map.as_ref()?.get(&kind.key(suffix)))
+    let map = map.as_ref()?;
+    Kind::NEWEST_FIRST.into_iter().find_map(|kind| map.get(&kind.key(suffix)))
 }

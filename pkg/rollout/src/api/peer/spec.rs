@@ -1,11 +1,13 @@
 //! The spec of a NodeWright or Skyhook: one model for both, with defaults applied on reading.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{EnvVar, Toleration};
 use serde::{Deserialize, Serialize};
 
 use crate::syntax::{duration::GoDuration, image::Image, quantity::Quantity, selector::Selector};
+
+pub(crate) const DEFAULT_PRIORITY: i64 = 200;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -26,19 +28,13 @@ pub(crate) struct Spec {
     pub packages: BTreeMap<String, Package>,
 }
 
-impl Spec {
-    pub fn taints_new_nodes(&self) -> bool {
-        self.runtime_required && self.auto_taint_new_nodes
-    }
-}
-
 impl Default for Spec {
     fn default() -> Self {
         Self {
             node_selectors: Selector::default(),
             pod_non_interrupt_labels: Selector::default(),
             serial: false,
-            priority: 200,
+            priority: DEFAULT_PRIORITY,
             sequencing: Sequencing::Node,
             interruption_budget: Budget::default(),
             deployment_policy: String::new(),
@@ -53,6 +49,18 @@ impl Default for Spec {
     }
 }
 
+impl Spec {
+    /// Whether it names a DeploymentPolicy.
+    pub fn has_policy(&self) -> bool {
+        !self.deployment_policy.is_empty()
+    }
+
+    pub fn taints_new_nodes(&self) -> bool {
+        self.runtime_required && self.auto_taint_new_nodes
+    }
+}
+
+/// What a later rollout waits for: this one on the same node, or on all nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Sequencing {
@@ -71,10 +79,23 @@ impl Budget {
         self.percent.is_some() || self.count.is_some()
     }
 
+    /// Whether exactly one of `percent` and `count` is set.
+    pub fn has_one_measure(self) -> bool {
+        self.percent.is_some() != self.count.is_some()
+    }
+
     /// How many of `members` may be worked on at once. No budget means all of them.
     pub fn ceiling(self, members: u32) -> u32 {
-        let share = u64::from(members) * u64::from(self.percent.unwrap_or(100).min(100)) / 100;
-        self.count.unwrap_or((share as u32).max(members.min(1)))
+        if let Some(count) = self.count {
+            return count;
+        }
+        if members == 0 {
+            return 0;
+        }
+        let percent = self.percent.unwrap_or(100).min(100);
+        let share = u64::from(members) * u64::from(percent) / 100;
+        // A share that rounds down to nothing would never finish.
+        (share as u32).max(1)
     }
 }
 
@@ -97,14 +118,13 @@ pub(crate) struct DrainConfig {
 
 impl Default for DrainConfig {
     fn default() -> Self {
-        let (grace_period, timeout) = (None, None);
         Self {
             disable_eviction: false,
             delete_empty_dir_data: true,
             force: true,
             ignore_daemon_sets: true,
-            grace_period,
-            timeout,
+            grace_period: None,
+            timeout: None,
         }
     }
 }
@@ -160,10 +180,17 @@ impl Package {
     }
 }
 
+/// Whether a key of `configInterrupts`, which may be a Go glob, stands for this key of `configMap`.
 pub(crate) fn key_matches(pattern: &str, key: &str) -> bool {
+    if pattern == key {
+        return true;
+    }
+    if !pattern.contains(['*', '?', '[']) {
+        return false;
+    }
     // `**` means something else to the glob crate, and Go negates a class with `^`.
-    let shell = || glob::Pattern::new(&pattern.replace("**", "*").replace("[^", "[!"));
-    pattern == key || pattern.contains(['*', '?', '[']) && shell().is_ok_and(|pattern| pattern.matches(key))
+    let translated = pattern.replace("**", "*").replace("[^", "[!");
+    glob::Pattern::new(&translated).is_ok_and(|glob| glob.matches(key))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -183,13 +210,10 @@ pub(crate) struct Resources {
 }
 
 impl Resources {
-    pub fn amounts(&self) -> [f64; 4] {
-        [&self.cpu_request, &self.cpu_limit, &self.memory_request, &self.memory_limit]
-            .map(|quantity| quantity.as_ref().map_or(0.0, |quantity| quantity.amount))
-    }
-
+    /// A quantity of zero counts as not set.
     pub fn is_set(&self) -> bool {
-        self.amounts() != [0.0; 4]
+        let quantities = [&self.cpu_request, &self.cpu_limit, &self.memory_request, &self.memory_limit];
+        quantities.into_iter().flatten().any(|quantity| quantity.amount != 0.0)
     }
 }
 
@@ -212,13 +236,21 @@ pub(crate) enum InterruptKind {
 }
 
 impl InterruptKind {
-    /// As the spec spells it, and as the agent does.
-    pub fn names(self) -> (&'static str, &'static str) {
+    pub fn name_in_spec(self) -> &'static str {
         match self {
-            Self::Noop => ("noop", "no_op"),
-            Self::Service => ("service", "service_restart"),
-            Self::RestartAllServices => ("restartAllServices", "restart_all_services"),
-            Self::Reboot => ("reboot", "node_restart"),
+            Self::Noop => "noop",
+            Self::Service => "service",
+            Self::RestartAllServices => "restartAllServices",
+            Self::Reboot => "reboot",
+        }
+    }
+
+    pub fn name_for_agent(self) -> &'static str {
+        match self {
+            Self::Noop => "no_op",
+            Self::Service => "service_restart",
+            Self::RestartAllServices => "restart_all_services",
+            Self::Reboot => "node_restart",
         }
     }
 }
@@ -230,10 +262,13 @@ impl Interrupt {
     /// The one interrupt that stands in for all of these.
     pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let all: Vec<_> = all.into_iter().collect();
-        let kind = all.iter().map(|interrupt| interrupt.kind).max()?;
-        let restarts = all.iter().filter(|one| kind == InterruptKind::Service && one.kind == kind);
-        let services: std::collections::BTreeSet<_> = restarts.flat_map(|one| one.services.iter().cloned()).collect();
-        Some(Self { kind, services: services.into_iter().collect() })
+        let strongest = all.iter().map(|interrupt| interrupt.kind).max()?;
+        if strongest != InterruptKind::Service {
+            return Some(Self { kind: strongest, services: Vec::new() });
+        }
+        let restarts = all.iter().filter(|interrupt| interrupt.kind == InterruptKind::Service);
+        let services: BTreeSet<_> = restarts.flat_map(|restart| &restart.services).collect();
+        Some(Self { kind: strongest, services: services.into_iter().cloned().collect() })
     }
 }
 

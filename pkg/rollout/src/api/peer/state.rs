@@ -123,14 +123,23 @@ pub(crate) enum Unreadable {
 }
 
 pub(crate) fn parse_entries(text: &str) -> Result<Entries, Unreadable> {
-    let is_preflight = |entry: &serde_json::Value| entry["stage"] == "preflight" || entry.get("preflight").is_some();
-    let loosely = || serde_json::from_str::<BTreeMap<String, serde_json::Value>>(text);
-    if text.contains("preflight") && loosely().is_ok_and(|entries| entries.values().any(is_preflight)) {
+    if has_preflight_entry(text) {
         return Err(Unreadable::Preflight);
     }
-    let entries = serde_json::from_str::<Option<Entries>>(text).map_err(|_| Unreadable::Malformed)?.unwrap_or_default();
-    let consistent = entries.iter().all(|(key, entry)| key.split_once('|') == Some((&entry.name, &entry.version)));
-    if consistent { Ok(entries) } else { Err(Unreadable::Malformed) }
+    // Go writes a map that was never made as `null`.
+    let entries: Option<Entries> = serde_json::from_str(text).map_err(|_| Unreadable::Malformed)?;
+    let entries = entries.unwrap_or_default();
+    let keys_agree = entries.iter().all(|(key, entry)| key.split_once('|') == Some((&entry.name, &entry.version)));
+    if keys_agree { Ok(entries) } else { Err(Unreadable::Malformed) }
+}
+
+fn has_preflight_entry(text: &str) -> bool {
+    // Spares nearly every node a second parse.
+    if !text.contains("preflight") {
+        return false;
+    }
+    let Ok(entries) = serde_json::from_str::<BTreeMap<String, serde_json::Value>>(text) else { return false };
+    entries.values().any(|entry| entry["stage"] == "preflight" || entry.get("preflight").is_some())
 }
 
 #[cfg(test)]

@@ -40,14 +40,23 @@ pub(crate) struct RolloutStatus {
 impl RolloutStatus {
     /// The keys of the latest config update, if the status was written for this version.
     pub fn changed_keys(&self, package: &str, version: &str) -> &[String] {
-        let listed = || self.package_list.split(',').any(|one| one.split_once(':') == Some((package, version)));
-        self.config_updates.get(package).filter(|_| self.package_list.is_empty() || listed()).map_or(&[], Vec::as_slice)
+        match self.config_updates.get(package) {
+            Some(keys) if self.may_describe(package, version) => keys,
+            Some(_) | None => &[],
+        }
     }
 
-    /// The order that the peer gave a node which it had admitted.
+    /// A status that lists no packages may have been written for any version.
+    fn may_describe(&self, package: &str, version: &str) -> bool {
+        let mut listed = self.package_list.split(',');
+        self.package_list.is_empty() || listed.any(|item| item.split_once(':') == Some((package, version)))
+    }
+
+    /// The order that the peer gave a node which it had admitted: by time of admission, then by name.
     pub fn order_of(&self, node: &str) -> Option<u64> {
-        let own = (self.node_priority.get(node)?, node);
-        let earlier = self.node_priority.iter().filter(|(name, time)| (*time, name.as_str()) < own).count();
+        let own_rank = (self.node_priority.get(node)?, node);
+        let ranks = self.node_priority.iter().map(|(name, admitted)| (admitted, name.as_str()));
+        let earlier = ranks.filter(|rank| *rank < own_rank).count();
         Some(self.node_order_offset.unwrap_or(0) + earlier as u64)
     }
 
@@ -66,6 +75,12 @@ pub(crate) struct Condition {
     pub message: String,
     pub observed_generation: i64,
     pub last_transition_time: Timestamp,
+}
+
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

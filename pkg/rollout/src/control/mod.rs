@@ -1,0 +1,6 @@
+//! Orders to a rollout. Each says what it changed, or why it changed nothing.
+
+mod halt;
+pub mod pause;
+mod restart;
+pub mod retry;

@@ -1,0 +1,221 @@
+//! What applying some manifests would do.
+
+mod apply;
+pub mod forecast;
+mod warnings;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{Node, Pod},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::{
+    Client,
+    api::{ApiResource, ListParams},
+};
+use serde_json::Value;
+use shoal_runtime::ObjectId;
+
+use self::{
+    forecast::{Batch, Preview, Route},
+    warnings::warnings,
+};
+use super::{
+    manifest::{Manifest, Role},
+    rehearsal::Rehearsal,
+    snapshot,
+};
+use crate::{
+    api::{
+        decode::decode,
+        peer::{kind::Kind, spec::Spec},
+    },
+    lookup::{
+        error::Error,
+        json::{id_of, items, name_of},
+        notice::Notice,
+        progress::Progress,
+    },
+    observe::rollout_object::SUPERSEDED,
+    settings::Settings,
+};
+
+/// Reads the cluster, and previews every rollout that the manifests define or bear on.
+/// Nothing is written. `settings` should be those that the replicas run with.
+pub async fn preview(client: &Client, settings: &Settings, manifests: &[Manifest]) -> Result<Vec<Preview>, Error> {
+    let mut objects = snapshot::shared(client, &settings.namespace).await?;
+    for manifest in manifests {
+        check_it_would_act(manifest, &objects)?;
+    }
+    objects.extend(nodes_and_workloads(client, &settings.namespace).await?);
+
+    let settings = settings.clone();
+    let manifests = manifests.to_vec();
+    let previews = tokio::task::spawn_blocking(move || rehearse(&settings, objects, &manifests));
+    previews.await.map_err(|_| Error::Refused("the rehearsal did not come to an end".into()))
+}
+
+async fn nodes_and_workloads(client: &Client, namespace: &str) -> Result<Vec<Value>, Error> {
+    let jobs = ApiResource::erase::<Job>(&());
+    let mut objects = snapshot::list(client, &jobs, Some(namespace), ListParams::default()).await?;
+    for resource in [
+        ApiResource::erase::<Node>(&()),
+        ApiResource::erase::<Pod>(&()),
+        ApiResource::erase::<PodDisruptionBudget>(&()),
+    ] {
+        objects.extend(snapshot::list(client, &resource, None, ListParams::default()).await?);
+    }
+    Ok(objects)
+}
+
+/// `None` if the object is not a rollout.
+fn kind_of(object: &Value) -> Option<Kind> {
+    Kind::ALL.into_iter().find(|kind| object["kind"] == kind.dialect().name)
+}
+
+fn check_it_would_act(manifest: &Manifest, objects: &[Value]) -> Result<(), Error> {
+    let Role::Rollout(kind) = manifest.role else { return Ok(()) };
+    let name = manifest.name();
+    let mut namesakes = objects.iter().filter(|object| name_of(object) == name);
+    match namesakes.find_map(|namesake| obstacle(kind, namesake)) {
+        Some(why) => Err(Error::Refused(format!("cannot preview {kind} {name}: {why}"))),
+        None => Ok(()),
+    }
+}
+
+/// Why a stored object keeps a rollout of the same name and of this kind from acting.
+fn obstacle(kind: Kind, namesake: &Value) -> Option<String> {
+    let stored_kind = kind_of(namesake)?;
+    let metadata = &namesake["metadata"];
+    if stored_kind > kind {
+        Some("the NodeWright of that name acts in its place".into())
+    } else if stored_kind < kind {
+        None
+    } else if metadata["deletionTimestamp"].is_string() {
+        Some("it is being deleted".into())
+    } else if metadata["annotations"][SUPERSEDED].is_string() {
+        Some(format!("it has the annotation {SUPERSEDED}"))
+    } else {
+        None
+    }
+}
+
+fn rehearse(settings: &Settings, mut objects: Vec<Value>, manifests: &[Manifest]) -> Vec<Preview> {
+    let created = apply::all(&mut objects, manifests);
+    let affected = affected_rollouts(&objects, manifests);
+    let bare_pods = bare_pods(&objects);
+
+    let mut rehearsal = Rehearsal::new(settings, objects);
+    rehearsal.play();
+    let reports = rehearsal.reports();
+
+    let previews = affected.into_iter().filter_map(|(name, kind)| {
+        let rollout = rehearsal.rollout(kind, &name)?;
+        let spec = decode::<Spec>("spec", &rollout.object["spec"]).ok()?.value;
+        let end = Progress::new(rollout, &reports)?;
+        let log = rehearsal.take_log(&name);
+        let warnings = warnings(&spec, &end, &log, &bare_pods);
+        let batches = log.batches.into_iter().map(|batch| Batch { compartment: batch.compartment, nodes: batch.nodes });
+        Some(Preview {
+            new: created.iter().any(|manifest| manifest.role == Role::Rollout(kind) && manifest.name() == name),
+            name,
+            kind,
+            nodes: end.nodes,
+            complete: end.complete,
+            batches: batches.collect(),
+            routes: Route::all(log.stages_by_node),
+            reboots: log.reboots.len(),
+            evictions: log.evicted.iter().map(ToString::to_string).collect(),
+            blocked: end.unfinished,
+            // A rehearsal's clock means nothing outside it.
+            blockers: end.notices.into_iter().map(|notice| Notice { since: None, ..notice }).collect(),
+            warnings,
+        })
+    });
+    previews.collect()
+}
+
+/// The kind that acts under each name that the manifests bear on.
+fn affected_rollouts(objects: &[Value], manifests: &[Manifest]) -> BTreeMap<String, Kind> {
+    let mut kinds = BTreeMap::new();
+    for object in objects {
+        let Some(kind) = kind_of(object) else { continue };
+        if manifests.iter().any(|manifest| manifest.bears_on(object)) {
+            // A NodeWright takes the place of a Skyhook of its name.
+            let acting = kinds.entry(name_of(object).to_owned()).or_insert(kind);
+            *acting = kind.max(*acting);
+        }
+    }
+    kinds
+}
+
+/// The pods that nothing would create again.
+fn bare_pods(objects: &[Value]) -> BTreeSet<ObjectId> {
+    let pods = objects.iter().filter(|object| object["kind"] == "Pod");
+    pods.filter(|pod| items(&pod["metadata"]["ownerReferences"]).is_empty()).map(id_of).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn node(name: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})
+    }
+
+    fn rollout(annotations: Value, extra_spec: Value) -> Value {
+        let kernel = json!({"version": "1", "image": "kernel", "interrupt": {"type": "reboot"}});
+        let mut spec = json!({"packages": {"kernel": kernel}});
+        json_patch::merge(&mut spec, &extra_spec);
+        json!({
+            "apiVersion": "nodewright.nvidia.com/v1alpha1",
+            "kind": "NodeWright",
+            "metadata": {"name": "r", "annotations": annotations},
+            "spec": spec,
+        })
+    }
+
+    fn preview(objects: &[Value], manifest: &Value) -> Preview {
+        rehearse(&Settings::default(), objects.into(), &[Manifest::new(manifest).unwrap().unwrap()]).remove(0)
+    }
+
+    #[test]
+    fn a_pause_ends_if_the_last_apply_set_it_and_what_was_patched_in_stays() {
+        let pause = Kind::NodeWright.key("pause");
+        let plain = rollout(Value::Null, json!({}));
+        let paused = rollout(json!({&pause: "true"}), json!({}));
+        for (last_applied, batches) in [(&paused, 2), (&plain, 0)] {
+            let annotations = json!({&pause: "true", apply::LAST_APPLIED: last_applied.to_string()});
+            let stored = rollout(annotations, json!({"interruptionBudget": {"count": 1}}));
+            assert_eq!(preview(&[node("a"), node("b"), stored], &plain).batches.len(), batches);
+        }
+    }
+
+    #[test]
+    fn only_a_budget_with_no_slack_blocks_and_a_drain_timeout_lets_the_next_batch_go() {
+        let metadata = json!({"name": "db", "namespace": "ns"});
+        let pod = json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": metadata,
+            "spec": {"nodeName": "a"},
+            "status": {"phase": "Running"},
+        });
+        let policy = json!({
+            "apiVersion": "nodewright.nvidia.com/v1alpha1", "kind": "DeploymentPolicy", "metadata": {"name": "p"},
+            "spec": {"default": {"budget": {"count": 2}, "strategy": {"fixed": {}}}},
+        });
+        for (expected, drain, reboots) in [(3, json!({}), 2), (2, json!({}), 0), (2, json!({"timeout": "2h"}), 1)] {
+            let budget = json!({
+                "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata,
+                "spec": {"selector": {}},
+                "status": {"disruptionsAllowed": 0, "desiredHealthy": 2, "currentHealthy": 2, "expectedPods": expected},
+            });
+            let objects = [node("a"), node("b"), pod.clone(), budget, policy.clone()];
+            let manifest = rollout(Value::Null, json!({"deploymentPolicy": "p", "drainConfig": drain}));
+            assert_eq!(preview(&objects, &manifest).reboots, reboots);
+        }
+    }
+}

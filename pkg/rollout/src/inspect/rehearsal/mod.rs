@@ -1,0 +1,182 @@
+//! Plays rollouts to their end in memory, with a kubelet on which every stage succeeds.
+
+mod kubelet;
+pub mod log;
+mod protection;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Value, json};
+use shoal_runtime::{Fate, ObjectId, Outcome, ShardCount, Sim, Write};
+
+use self::{
+    kubelet::RunningStage,
+    log::{Log, Logbook},
+};
+use crate::{
+    api::{
+        own::{
+            report::{self, Report},
+            sealed::Sealed,
+        },
+        peer::kind::Kind,
+    },
+    lookup::{
+        json::{id_of, name_of, text},
+        progress,
+        target::StoredRollout,
+    },
+    settings::Settings,
+    shard::pass::world,
+    syntax::duration::parse_duration,
+};
+
+/// Longer than any report or status is put off.
+const LULL: Duration = Duration::from_secs(7);
+/// Longer than any stage waits for its next attempt.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(330);
+/// A drain whose timeout is longer than this counts as blocked.
+const LONGEST_PATIENCE: Duration = Duration::from_secs(86_400);
+/// Longer than all the time that a rehearsal can skip.
+const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+const NODES_PER_SHARD: usize = 100;
+const MOST_SHARDS: usize = 16;
+
+pub(super) struct Rehearsal {
+    sim: Sim,
+    logbook: Logbook,
+    /// The stage pods that are bound, and that the kubelet has yet to finish.
+    running: Vec<ObjectId>,
+    /// Longer than any timer that could set a node going again.
+    patience: Duration,
+}
+
+impl Rehearsal {
+    pub fn new(settings: &Settings, objects: Vec<Value>) -> Self {
+        // However much time is skipped, a stage that is out of attempts stays so.
+        let settings = Settings { failed_ttl: FOR_EVER, ..settings.clone() };
+        let mut sim = Sim::sharded(world(settings), shard_count(&objects));
+        let budgets_by_pod = protection::protected_pods(&objects);
+        sim.intercept(move |write| fate(write, &budgets_by_pod));
+
+        let mut rehearsal =
+            Self { sim, logbook: Logbook::default(), running: Vec::new(), patience: patience(&objects) };
+        for object in objects {
+            rehearsal.load(object);
+        }
+        rehearsal
+    }
+
+    /// Runs until every node is finished or blocked.
+    pub fn play(&mut self) {
+        loop {
+            let outcome = self.sim.settle();
+            self.note(&outcome);
+            if self.running.is_empty() && !self.wait_for_a_write() {
+                return;
+            }
+            for pod in std::mem::take(&mut self.running) {
+                self.finish(&pod);
+            }
+        }
+    }
+
+    pub fn rollout(&self, kind: Kind, name: &str) -> Option<StoredRollout> {
+        let object = self.sim.get(&kind.resource(), &ObjectId::cluster(name))?;
+        Some(StoredRollout { kind, object })
+    }
+
+    pub fn reports(&self) -> Vec<Sealed<Report>> {
+        progress::open(self.sim.list(&report::resource()))
+    }
+
+    pub fn take_log(&mut self, rollout: &str) -> Log {
+        std::mem::take(self.logbook.log_of(rollout))
+    }
+
+    /// Takes in one object of the real cluster, with any work that is under way in it.
+    fn load(&mut self, mut object: Value) {
+        match text(&object["kind"]) {
+            "Rollout" => self.logbook.note_ledger(name_of(&object), &object["spec"]),
+            "Node" => self.logbook.note_open_tickets(&object),
+            "Pod" => self.load_pod(&object),
+            // The peer's. Its pod is among those that run.
+            "Job" if is_running_job(&object) => {
+                object["status"]["conditions"] = json!([{"type": "Complete", "status": "True"}]);
+            }
+            _ => {}
+        }
+        self.sim.put(object);
+    }
+
+    fn load_pod(&mut self, pod: &Value) {
+        let Some(node) = pod["spec"]["nodeName"].as_str() else { return };
+        // The snapshot keeps the init containers of stage pods only.
+        if pod["spec"]["initContainers"].is_array() {
+            self.running.push(id_of(pod));
+        } else {
+            self.logbook.note_workload(id_of(pod), node);
+        }
+    }
+
+    /// Sits out a lull, and if nothing happens, every timer too. Returns whether anything was written.
+    fn wait_for_a_write(&mut self) -> bool {
+        for skipped in [Duration::ZERO, self.patience] {
+            self.sim.tick(skipped);
+            let outcome = self.sim.advance(LULL);
+            self.note(&outcome);
+            if !outcome.writes().is_empty() {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn note(&mut self, outcome: &Outcome) {
+        for write in outcome.writes() {
+            match write.resource().kind.as_str() {
+                "Rollout" => self.logbook.note_ledger(write.object().name(), &write.body()["spec"]),
+                "Pod" if write.subresource() == Some("binding") => self.running.push(write.object().clone()),
+                "Pod" => self.logbook.note_removal(write.object()),
+                _ => {}
+            }
+        }
+    }
+
+    fn finish(&mut self, pod: &ObjectId) {
+        if let Some(stage) = RunningStage::find(&self.sim, pod) {
+            let log = self.logbook.log_of(&stage.rollout);
+            stage.succeed(&mut self.sim, log);
+        }
+    }
+}
+
+/// The result does not depend on the shard count, only the time that it takes.
+fn shard_count(objects: &[Value]) -> ShardCount {
+    let nodes = objects.iter().filter(|object| object["kind"] == "Node").count();
+    let shards = (nodes / NODES_PER_SHARD).clamp(1, MOST_SHARDS);
+    ShardCount::try_from(shards as u16).unwrap_or(ShardCount::ONE)
+}
+
+fn patience(objects: &[Value]) -> Duration {
+    let drain_timeout = |object: &Value| parse_duration(object["spec"]["drainConfig"]["timeout"].as_str()?).ok();
+    let longest_timeout = objects.iter().filter_map(drain_timeout).max().unwrap_or_default();
+    longest_timeout.clamp(LONGEST_BACKOFF, LONGEST_PATIENCE)
+}
+
+fn is_running_job(job: &Value) -> bool {
+    job["status"]["conditions"].is_null() && job["spec"]["suspend"] != true
+}
+
+/// What the rehearsal's API server does with a write.
+fn fate(write: &Write, budgets_by_pod: &BTreeMap<ObjectId, String>) -> Fate {
+    if write.subresource() == Some("eviction")
+        && let Some(budget) = budgets_by_pod.get(write.object())
+    {
+        Fate::Refuse(429, format!("The disruption budget {budget} allows no eviction now"))
+    } else if write.resource().kind == "Event" {
+        Fate::Refuse(403, "of no use here".into())
+    } else {
+        Fate::Land
+    }
+}

@@ -1,0 +1,8 @@
+//! What every command starts from: the rollout that a user names, and how far it has got. It only reads.
+
+pub mod error;
+pub mod json;
+pub mod list;
+pub mod notice;
+pub mod progress;
+pub mod target;

@@ -1,0 +1,236 @@
+//! How far each rollout has got, from its status and the shards' reports. No Node is read.
+
+use std::cmp::Reverse;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::{Client, api::ListParams};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    error::Error,
+    json::{name_of, text},
+    list::list_with,
+    notice::{self, Notice},
+    target::{StoredRollout, Target},
+};
+use crate::{
+    api::{
+        own::{
+            ledger::OWNER_LABEL,
+            report::{self, Report},
+            sealed::Sealed,
+        },
+        peer::{
+            kind::Kind,
+            spec::DEFAULT_PRIORITY,
+            state::Status,
+            status::{CompartmentStatus, Condition},
+        },
+    },
+    coordinator::totals::Totals,
+    observe::rollout_object::{Intent, RolloutObject},
+};
+
+/// One rollout's progress.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Progress {
+    /// Its name.
+    pub name: String,
+    /// Its kind.
+    pub kind: Kind,
+    /// Its status, or `pending` while that describes an earlier spec.
+    pub status: String,
+    /// Every selected node has finished the present spec.
+    pub finished: bool,
+    /// Why it will not go on until someone acts: it has halted, or its spec is refused.
+    pub stopped: Option<String>,
+    /// Selected nodes.
+    pub nodes: u32,
+    /// Of those, the complete ones.
+    pub complete: u32,
+    /// Nodes that count against the budget.
+    pub at_work: u32,
+    /// Nodes that are failing.
+    pub erroring: u32,
+    /// Its compartments. Without a policy there is one, `__default__`.
+    pub compartments: Vec<Compartment>,
+    /// Unfinished nodes by what they wait for, the largest group first.
+    pub unfinished: Vec<Group>,
+    /// Its conditions that need attention.
+    pub notices: Vec<Notice>,
+}
+
+/// One compartment of a [`Progress`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Compartment {
+    /// Its name.
+    pub name: String,
+    /// Its nodes.
+    pub nodes: u32,
+    /// Of those, the complete ones.
+    pub complete: u32,
+    /// The most that may be at work at once.
+    pub budget: u32,
+    /// The number of its present batch.
+    pub batch: Option<u32>,
+    /// Too many of its batches have failed.
+    pub halted: bool,
+}
+
+/// Nodes that have something in common.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// What that is.
+    pub reason: String,
+    /// How many they are.
+    pub count: u32,
+    /// Up to ten of them.
+    pub nodes: Vec<String>,
+}
+
+/// The progress of one rollout, or of all in the order in which they work on a node.
+/// `namespace` is shoal's.
+pub async fn progress(client: &Client, namespace: &str, target: Option<&Target>) -> Result<Vec<Progress>, Error> {
+    let mut params = ListParams::default();
+    let rollouts = match target {
+        Some(target) => {
+            let rollout = target.find(client).await?;
+            let uid = text(&rollout.object["metadata"]["uid"]);
+            params = params.labels(&format!("{OWNER_LABEL}={uid}"));
+            vec![rollout]
+        }
+        None => acting_rollouts(client).await?,
+    };
+
+    let reports = list_with(client, &report::resource(), Some(namespace), params, |report| json!(report)).await?;
+    let reports = open(reports);
+    Ok(rollouts.into_iter().filter_map(|rollout| Progress::new(rollout, &reports)).collect())
+}
+
+/// All rollouts in the order of their work, but for each Skyhook whose name a NodeWright has too.
+async fn acting_rollouts(client: &Client) -> Result<Vec<StoredRollout>, Error> {
+    let mut rollouts: Vec<StoredRollout> = Vec::new();
+    for kind in Kind::NEWEST_FIRST {
+        for object in list_with(client, &kind.resource(), None, ListParams::default(), |object| json!(object)).await? {
+            let is_replaced = rollouts.iter().any(|newer| newer.name() == name_of(&object));
+            if !is_replaced {
+                rollouts.push(StoredRollout { kind, object });
+            }
+        }
+    }
+    rollouts.sort_by_key(|rollout| {
+        let priority = rollout.object["spec"]["priority"].as_i64().unwrap_or(DEFAULT_PRIORITY);
+        (priority, rollout.name().to_owned())
+    });
+    Ok(rollouts)
+}
+
+/// Decodes `ShardReport` objects.
+pub(crate) fn open(reports: Vec<Value>) -> Vec<Sealed<Report>> {
+    reports.into_iter().filter_map(|report| serde_json::from_value(report).ok()).map(Sealed::open).collect()
+}
+
+impl Progress {
+    /// `reports` may include those of other rollouts. `None` if the object has no readable metadata.
+    pub(crate) fn new(rollout: StoredRollout, reports: &[Sealed<Report>]) -> Option<Self> {
+        let name = rollout.name().to_owned();
+        let raw = serde_json::from_value(rollout.object).ok()?;
+        let RolloutObject { intent, status, .. } = RolloutObject::new(rollout.kind, raw);
+        let status = status.unwrap_or_default();
+        let reported = Reported::of(&intent, reports);
+
+        let mut notices = notice::raised(&intent, &status);
+        let now = Timestamp::now();
+        let stopped = notices.iter().find(|notice| notice.stops(now)).map(|notice| notice.message.clone());
+        let expects_reports = intent.problem.is_none() && !intent.superseded;
+        if expects_reports && let Some(missing) = reported.missing() {
+            notices.push(missing);
+        }
+        if let Some(since) = intent.deleted {
+            notices.push(Notice::deleting(since));
+        }
+
+        let ready = status.condition("Ready").filter(|ready| ready.observed_generation == intent.generation);
+        let is_in_force = intent.deleted.is_none() && !intent.superseded;
+        let compartments = status.compartment_statuses.iter().map(|(name, status)| Compartment::new(name, status));
+        let totals = &reported.totals;
+        Some(Self {
+            name,
+            kind: intent.kind,
+            status: if ready.is_some() { status.status.clone() } else { "pending".into() },
+            finished: is_in_force && ready.is_some_and(Condition::is_true),
+            stopped,
+            nodes: totals.all.members,
+            complete: totals.all.complete,
+            at_work: totals.all.active,
+            erroring: totals.with_status(Status::Erroring),
+            compartments: compartments.collect(),
+            unfinished: unfinished(totals),
+            notices,
+        })
+    }
+
+    /// Why nothing runs until some object is edited.
+    pub(crate) fn blocker(&self) -> Option<&Notice> {
+        self.notices.iter().find(|notice| notice.blocks())
+    }
+}
+
+impl Compartment {
+    fn new(name: &str, status: &CompartmentStatus) -> Self {
+        Self {
+            name: name.into(),
+            nodes: status.matched,
+            complete: status.completed,
+            budget: status.ceiling,
+            batch: status.batch_state.map(|state| state.current_batch),
+            halted: status.batch_state.is_some_and(|state| state.should_stop),
+        }
+    }
+}
+
+fn unfinished(totals: &Totals<'_>) -> Vec<Group> {
+    let mut groups = Vec::new();
+    for (reason, tally) in &totals.reasons {
+        groups.push(Group { reason: reason.sentence(), count: tally.count, nodes: tally.names.clone() });
+    }
+    groups.sort_by_key(|group| Reverse(group.count));
+    groups
+}
+
+/// What the shards have reported on a rollout's present spec.
+struct Reported<'a> {
+    totals: Totals<'a>,
+    /// How many shards there are. Only a report can tell.
+    shards: Option<u16>,
+}
+
+impl<'a> Reported<'a> {
+    fn of(intent: &Intent, reports: &'a [Sealed<Report>]) -> Self {
+        let own = reports.iter().filter(|sealed| sealed.owner == intent.uid);
+        let mut own: Vec<&Report> = own.filter_map(|sealed| sealed.content.as_ref()).collect();
+        // After a reshard, reports of the old count linger for a moment. Shard 0 exists under both.
+        let shards = own.iter().min_by_key(|report| report.shard).map(|report| report.basis.shards);
+        own.retain(|report| report.basis.generation == intent.generation && Some(report.basis.shards) == shards);
+        Self { totals: Totals::new(own), shards }
+    }
+
+    fn missing(&self) -> Option<Notice> {
+        let who = match self.shards {
+            None => "No shard has".into(),
+            Some(shards) => match usize::from(shards).saturating_sub(self.totals.reports.len()) {
+                0 => return None,
+                silent => format!("{silent} of {shards} shards have not"),
+            },
+        };
+        let message =
+            format!("{who} reported on this spec, so nodes may be missing. If that lasts, see `shoal shards`");
+        Some(Notice::new("ReportsMissing", message))
+    }
+}
