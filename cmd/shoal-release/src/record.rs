@@ -14,6 +14,7 @@ use tokio::{sync::mpsc, task::JoinHandle};
 
 use crate::{
     host::{Action, Host},
+    interface,
     release::Release,
     scene::{self, HOOK, WRIGHT},
     snapshot::{Moment, Snapshot},
@@ -26,7 +27,7 @@ const HPA: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscal
 /// By shard count, the shard of each key.
 pub type ShardsOfKeys = BTreeMap<u16, BTreeMap<String, u16>>;
 
-/// Plays the scene from start to end, with a snapshot at each [`Moment`].
+/// Plays the scene from start to end, with a snapshot at each [`Moment`]. Midway, it lists what the replicas serve.
 pub async fn cluster(release: &Release, shoal: &Path) -> Result<()> {
     let lab = scene::empty_lab(shoal).await?;
     let mut replicas = start_replicas(&lab).await?;
@@ -36,7 +37,9 @@ pub async fn cluster(release: &Release, shoal: &Path) -> Result<()> {
     scene::until_stuck(&lab).await?;
     promote_canary(&lab.api).await?;
     Snapshot::take_at(&lab.api, first_tickets.await??).await?.write(release, Moment::Admitting)?;
-    keep_mid_rollout(release, &lab, &replicas).await?;
+    keep_mid_rollout(release, &lab).await?;
+    interface::metrics(&replicas).await?.pin(release)?;
+    interface::routes(&replicas[0]).await.pin(release)?;
 
     scene::unblock(&lab).await?;
     update_configs(&lab).await?;
@@ -112,8 +115,8 @@ async fn promote_canary(api: &Api) -> Result<()> {
     Ok(())
 }
 
-/// Keeps the snapshot, and what the release's own commands and metrics make of it.
-async fn keep_mid_rollout(release: &Release, lab: &Lab, replicas: &[Replica]) -> Result<()> {
+/// Keeps the snapshot, and what the release's own commands make of it.
+async fn keep_mid_rollout(release: &Release, lab: &Lab) -> Result<()> {
     let moment = Moment::MidRollout;
     // A status follows its reports by a second or so.
     let status = eventually("the statuses to show every node", async || {
@@ -131,8 +134,7 @@ async fn keep_mid_rollout(release: &Release, lab: &Lab, replicas: &[Replica]) ->
     for node in scene::nodes() {
         explanations.insert(node.name(), scene::ask(lab, &["explain", &node.name()]).await?);
     }
-    release.write_json(&moment.file("said/explain"), &explanations)?;
-    release.write("scrape.txt", &scene::scrape(replicas).await?)
+    release.write_json(&moment.file("said/explain"), &explanations)
 }
 
 async fn update_configs(lab: &Lab) -> Result<()> {

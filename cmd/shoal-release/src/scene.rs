@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use shoal_lab::{
     Lab, NAMESPACE, Options, api, chart, eventually,
     fleet::{self, Behaviour, POOL_LABEL, StagePod},
-    replica::Replica,
 };
 
 const OBJECTS: &str = include_str!("scene.yaml");
@@ -23,7 +22,7 @@ const FLAGS: [&str; 5] = [
 ];
 
 /// One of the scene's rollouts. Its nodes have its name as their pool.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pool {
     pub name: &'static str,
     pub url: &'static str,
@@ -108,7 +107,7 @@ impl Node {
     }
 
     fn ignore_label(&self) -> &'static str {
-        if self.pool.name == HOOK.name { "skyhook.nvidia.com/ignore" } else { "nodewright.nvidia.com/ignore" }
+        if self.pool == HOOK { "skyhook.nvidia.com/ignore" } else { "nodewright.nvidia.com/ignore" }
     }
 
     fn object(&self) -> Result<Value> {
@@ -132,11 +131,11 @@ impl Node {
             Role::Finished => return None,
             Role::Rebooted => "running kernel post-interrupt",
             Role::Rebooting => "running kernel interrupt",
-            Role::Failing if self.pool.name == HOOK.name => "config is failing",
+            Role::Failing if self.pool == HOOK => "config is failing",
             Role::Failing => "config is out of attempts",
             Role::DrainBlocked => "drain blocked",
             Role::Limited => "DisruptionLimit frozen",
-            Role::Queued if self.pool.name == HALTING.name => "halted",
+            Role::Queued if self.pool == HALTING => "halted",
             Role::Queued => "budget",
             Role::Ignored => "ignore label",
             Role::Tainted => "taint",
@@ -226,13 +225,4 @@ pub async fn unblock(lab: &Lab) -> Result<()> {
         lab.complete(pool.url).await?;
     }
     Ok(())
-}
-
-/// The scrapes of all replicas as one text. A rollout's gauges are on its coordinator alone.
-pub async fn scrape(replicas: &[Replica]) -> Result<String> {
-    let mut text = String::new();
-    for replica in replicas {
-        text += &replica.get("/metrics").await?;
-    }
-    Ok(text)
 }

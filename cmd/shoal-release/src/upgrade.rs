@@ -1,0 +1,245 @@
+//! Replaces a release's replicas with this checkout's, one at a time and in mid-rollout, and then goes back.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use serde_json::Value;
+use shoal_lab::{
+    Lab, Options, api,
+    checker::{Rules, Verdict},
+    eventually,
+    fleet::{Behaviour, StagePod},
+    process::run,
+    replica::Replica,
+    workspace,
+};
+use tokio::task::JoinHandle;
+
+use crate::{history, release::Release};
+
+const ROLLOUTS: &str = include_str!("upgrade.yaml");
+const MANIFESTS: &str = "deploy/manifests/shoal.yaml";
+const LEDGERS: &str = "/apis/shoal.dev/v1alpha1/namespaces/skyhook/rollouts";
+
+const REPLICAS: usize = 3;
+/// Half of them are each rollout's.
+const NODES: usize = 60;
+const BUDGET: usize = 3;
+const STAGES_A_NODE: usize = 6;
+/// How many nodes of each rollout finish under each mix of replicas. It is more than a batch, so every mix admits nodes.
+const NODES_A_STEP: usize = BUDGET + 1;
+
+/// What `helm upgrade` and `kubectl apply` of the CRDs would install.
+struct Version {
+    name: String,
+    shoal: PathBuf,
+    manifests: String,
+}
+
+pub async fn there_and_back(release: &Release, released: &Path, today: &Path) -> Result<()> {
+    ensure!(fs::read(released)? != fs::read(today)?, "both binaries are the same, so there is nothing to upgrade");
+    let old = Version {
+        name: release.name.clone(),
+        shoal: released.into(),
+        manifests: history::read_file(&release.commit, MANIFESTS)?,
+    };
+    let new = Version {
+        name: "this checkout".into(),
+        shoal: today.into(),
+        manifests: fs::read_to_string(workspace().join(MANIFESTS))?,
+    };
+
+    let mut trial = Trial::start(&old).await?;
+    let outcome = trial.play(&old, &new).await;
+    if outcome.is_err() {
+        trial.lab.cluster.sandbox.keep_logs();
+    }
+    outcome
+}
+
+struct Trial {
+    replicas: Vec<Replica>,
+    gate: Gate,
+    ledgers: LedgerWatch,
+    started: Instant,
+    /// Last, so that it is dropped after the replicas.
+    lab: Lab,
+}
+
+impl Trial {
+    async fn start(old: &Version) -> Result<Self> {
+        let mut options = Options::nodes(NODES);
+        options.timing.stage = Duration::from_millis(300);
+        options.timing.reboot = Duration::from_secs(1);
+        let lab = Lab::start(&old.shoal, options).await?;
+        lab.grant(&old.manifests).await?;
+        lab.fleet.add_workloads(0..NODES).await?;
+
+        let ledgers = LedgerWatch::start(&lab).await?;
+        let replicas = lab.replicas(REPLICAS).await?;
+        Ok(Self { replicas, gate: Gate::default(), ledgers, started: Instant::now(), lab })
+    }
+
+    async fn play(&mut self, old: &Version, new: &Version) -> Result<()> {
+        self.gate.widen(&self.lab, NODES_A_STEP);
+        self.lab.api.apply_yaml(ROLLOUTS).await?;
+        self.until_at_the_gate().await?;
+        self.say(&format!("{REPLICAS} replicas of {} have begun the rollouts", old.name));
+
+        for version in [new, old] {
+            self.install(version).await?;
+            // The highest ordinal first, as a StatefulSet does.
+            for index in (0..REPLICAS).rev() {
+                self.replace(index, version).await?;
+            }
+        }
+
+        self.gate.widen(&self.lab, NODES);
+        for rollout in rollouts()? {
+            self.lab.complete(&api::path(&rollout)).await?;
+        }
+        let verdict = self.verdict().await?;
+        self.say(&verdict.to_string());
+        check_each_node_was_done_once(&verdict)?;
+        self.ledgers.check()?;
+        self.say("no ledger was rebuilt");
+        Ok(())
+    }
+
+    async fn install(&mut self, version: &Version) -> Result<()> {
+        self.lab.api.apply_yaml(&run(Command::new(&version.shoal).arg("crds"))?).await?;
+        self.lab.grant(&version.manifests).await?;
+        self.lab.shoal.clone_from(&version.shoal);
+        self.say(&format!("applied the CRDs and roles of {}", version.name));
+        Ok(())
+    }
+
+    async fn replace(&mut self, index: usize, version: &Version) -> Result<()> {
+        // They stand at the gate, so they are still at work when the signal comes.
+        let at_work = self.verdict().await?.still_cordoned.len();
+        ensure!(at_work > 0, "no node is at work, so this replacement would show nothing");
+
+        // The gate opens just after the signal, so that nodes move while the shards do.
+        let leaving = &mut self.replicas[index];
+        let identity = leaving.identity.clone();
+        let (stopped, ()) = tokio::join!(biased; leaving.stop(), async { self.gate.widen(&self.lab, NODES_A_STEP) });
+        stopped?;
+        self.replicas[index] = self.lab.replica(&identity).await?;
+        Lab::balanced(&self.replicas).await?;
+
+        self.until_at_the_gate().await?;
+        self.ledgers.check()?;
+        self.say(&format!("replaced {identity} with {}, while {at_work} nodes were at work", version.name));
+        Ok(())
+    }
+
+    /// Waits until the replicas have finished every node that may finish, and brought another up to the gate.
+    async fn until_at_the_gate(&self) -> Result<()> {
+        for rollout in rollouts()? {
+            let name = api::name(&rollout);
+            eventually("the rollouts to go on", async || {
+                let (complete, allowed) = (self.lab.checker.complete(name), self.gate.width);
+                ensure!(complete == allowed, "{name} has {complete} of {allowed} nodes complete");
+                ensure!(self.gate.holds_a_node_of(name), "{name} has started no further node");
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn verdict(&self) -> Result<Verdict> {
+        let mut rules = Rules::budget(BUDGET);
+        rules.cordon_first = true;
+        self.lab.checker.verdict(&rules).await?.ok()
+    }
+
+    fn say(&self, what: &str) {
+        let complete = self.lab.checker.complete("wright") + self.lab.checker.complete("hook");
+        println!("{:6.1} s  {complete:>2}/{NODES} complete  {what}", self.started.elapsed().as_secs_f64());
+    }
+}
+
+fn rollouts() -> Result<Vec<Value>> {
+    let mut objects = api::documents(ROLLOUTS)?;
+    objects.retain(|object| object["kind"] != "DisruptionLimit");
+    Ok(objects)
+}
+
+fn check_each_node_was_done_once(verdict: &Verdict) -> Result<()> {
+    ensure!(verdict.still_cordoned.is_empty(), "nodes are left cordoned: {:?}", verdict.still_cordoned);
+    ensure!(verdict.reboots.len() == NODES, "the checker saw {} nodes", verdict.reboots.len());
+    for (node, reboots) in &verdict.reboots {
+        let stages = verdict.stages(node);
+        ensure!(*reboots == 1 && stages.len() == STAGES_A_NODE, "{node} had {reboots} reboots, and ran {stages:?}");
+    }
+    Ok(())
+}
+
+/// Lets only so many nodes of each rollout past `post-interrupt`. The rollouts then outlast every replacement,
+/// however fast the machine is.
+#[derive(Default)]
+struct Gate {
+    width: usize,
+    /// By rollout, the nodes that have come to the gate, in order.
+    arrivals: Arc<Mutex<BTreeMap<String, Vec<String>>>>,
+}
+
+impl Gate {
+    fn widen(&mut self, lab: &Lab, by: usize) {
+        self.width += by;
+        let width = self.width;
+        let arrivals = self.arrivals.clone();
+        lab.fleet.script(move |pod: &StagePod| {
+            if pod.stage != "post-interrupt" {
+                return Behaviour::Succeed;
+            }
+            let mut arrivals = arrivals.lock();
+            let queue = arrivals.entry(pod.rollout.clone()).or_default();
+            if !queue.contains(&pod.node) {
+                queue.push(pod.node.clone());
+            }
+            if queue.iter().take(width).any(|node| *node == pod.node) { Behaviour::Succeed } else { Behaviour::Hang }
+        });
+    }
+
+    fn holds_a_node_of(&self, rollout: &str) -> bool {
+        self.arrivals.lock().get(rollout).is_some_and(|queue| queue.len() > self.width)
+    }
+}
+
+/// A ledger that a replica cannot read is deleted and made anew, so it has another UID.
+struct LedgerWatch {
+    uids: Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>,
+    watch: JoinHandle<Result<()>>,
+}
+
+impl LedgerWatch {
+    async fn start(lab: &Lab) -> Result<Self> {
+        let uids = Arc::new(Mutex::new(BTreeMap::<_, BTreeSet<_>>::new()));
+        let seen = uids.clone();
+        let watch = lab.api.follow(LEDGERS, move |_, ledger| {
+            let uid = api::text(&ledger["metadata"]["uid"]).to_owned();
+            seen.lock().entry(api::name(&ledger).to_owned()).or_default().insert(uid);
+        });
+        Ok(Self { uids, watch: tokio::spawn(watch.await?) })
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(!self.watch.is_finished(), "the watch of ledgers lost events");
+        for rollout in rollouts()? {
+            let name = api::name(&rollout);
+            let count = self.uids.lock().get(name).with_context(|| format!("{name} has no ledger"))?.len();
+            ensure!(count == 1, "the ledger of {name} was rebuilt: it has had {count} UIDs");
+        }
+        Ok(())
+    }
+}
