@@ -12,6 +12,10 @@ use serde_json::{Value, json};
 
 use crate::SHOAL;
 
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+const HISTORY: &str = "/state/history/Real_Name.json";
+const REBOOT: &str = r#"{"type":"node_restart"}"#;
+
 struct Host(tempfile::TempDir);
 
 impl Host {
@@ -23,7 +27,7 @@ impl Host {
         }
         host.write("/fakes/systemctl", "#!/bin/sh\necho \"systemctl $*\" >> /calls\n");
         host.write("/fakes/reboot", "#!/bin/sh\necho reboot >> /calls; kill $PPID\n");
-        host.write("/proc/sys/kernel/random/boot_id", "first");
+        host.write(BOOT_ID, "first");
         host.write("/pkg/skyhook_dir/step.sh", "#!/bin/sh\necho \"$*\" >> /calls; echo said; exit ${CODE:-0}\n");
         host
     }
@@ -33,13 +37,20 @@ impl Host {
     }
 
     fn write(&self, path: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        fs::write(self.path(path), content).unwrap();
-        fs::set_permissions(
-            self.path(path),
-            fs::Permissions::from_mode(if path.starts_with("/pkg") { 0o644 } else { 0o755 }),
-        )
-        .unwrap();
+        // A package's steps may arrive without the right to run.
+        let mode = if path.starts_with("/pkg") { 0o644 } else { 0o755 };
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    fn history(&self) -> Value {
+        serde_json::from_str(&self.read(HISTORY)).unwrap()
     }
 
     fn package(&self, version: &str, modes: Value) {
@@ -50,13 +61,11 @@ impl Host {
 
     /// What the steps and fakes were called with, or the agent's error.
     fn run(&self, mode: &str, payload: Option<&str>) -> Result<Vec<String>, String> {
-        let is_root = self.0.path().metadata().unwrap().uid() == 0;
-        let mut command = if is_root { Command::new(SHOAL) } else { Command::new("/usr/bin/unshare") };
-        command.args((!is_root).then_some(["--map-root-user", SHOAL]).into_iter().flatten());
-        command
-            .arg(mode)
-            .args([self.0.path(), Path::new("/pkg")])
-            .args(payload.map(|payload| BASE64_STANDARD.encode(payload)));
+        let mut command = self.shoal_as_root();
+        command.arg(mode).args([self.0.path(), Path::new("/pkg")]);
+        if let Some(payload) = payload {
+            command.arg(BASE64_STANDARD.encode(payload));
+        }
         let variables = [
             ("PATH", "/fakes"),
             ("SKYHOOK_ROOT_DIR", "/state"),
@@ -65,9 +74,26 @@ impl Host {
             ("WORD", "$(x) y"),
         ];
         let output = command.env_clear().envs(variables).output().unwrap();
-        let calls = fs::read_to_string(self.path("/calls")).unwrap_or_default().lines().map(Into::into).collect();
-        let _ = fs::remove_file(self.path("/calls"));
-        output.status.success().then_some(calls).ok_or(String::from_utf8(output.stderr).unwrap())
+
+        let calls = self.take_calls();
+        if output.status.success() { Ok(calls) } else { Err(String::from_utf8(output.stderr).unwrap()) }
+    }
+
+    /// The agent changes its root, which takes at least the root of a user namespace.
+    fn shoal_as_root(&self) -> Command {
+        let is_root = self.0.path().metadata().unwrap().uid() == 0;
+        if is_root {
+            return Command::new(SHOAL);
+        }
+        let mut unshare = Command::new("/usr/bin/unshare");
+        unshare.args(["--map-root-user", SHOAL]);
+        unshare
+    }
+
+    fn take_calls(&self) -> Vec<String> {
+        let Ok(calls) = fs::read_to_string(self.path("/calls")) else { return Vec::new() };
+        fs::remove_file(self.path("/calls")).unwrap();
+        calls.lines().map(Into::into).collect()
     }
 
     fn calls(&self, mode: &str) -> Vec<String> {
@@ -76,14 +102,26 @@ impl Host {
 }
 
 fn step(arguments: &[&str]) -> Value {
-    json!({"name": "s", "path": "step.sh", "arguments": arguments, "returncodes": [0], "on_host": true, "idempotence": false})
+    json!({
+        "name": "s",
+        "path": "step.sh",
+        "arguments": arguments,
+        "returncodes": [0],
+        "on_host": true,
+        "idempotence": false,
+    })
 }
 
 #[test]
 fn a_package_goes_through_its_life_and_the_peers_flags_count() {
     let host = Host::new();
-    let upgrade = json!({"path": "step.sh", "upgrade_step": true});
-    let modes = json!({"apply": [step(&["a"]), step(&["env:WORD"])], "apply-check": [], "config-check": [step(&["c"])], "upgrade": [upgrade], "upgrade-check": []});
+    let modes = json!({
+        "apply": [step(&["a"]), step(&["env:WORD"])],
+        "apply-check": [],
+        "config-check": [step(&["c"])],
+        "upgrade": [{"path": "step.sh", "upgrade_step": true}],
+        "upgrade-check": [],
+    });
     host.package("1.0.0", modes.clone());
     host.write("/pkg/root_dir/etc/motd", "hello");
     // The marker of ['a']_[0].
@@ -92,18 +130,15 @@ fn a_package_goes_through_its_life_and_the_peers_flags_count() {
         ["apply", "apply", "apply-check", "config", "config-check"].map(|mode| host.calls(mode).join(";")),
         ["$(x) y", "", "", "", "c"]
     );
-    assert_eq!(fs::read_to_string(host.path("/etc/motd")).unwrap(), "hello");
+    assert_eq!(host.read("/etc/motd"), "hello");
     let log = fs::read_dir(host.path("/var/log/skyhook/Real_Name/1.0.0")).unwrap().next().unwrap().unwrap();
-    assert!(
-        fs::read_to_string(log.path()).unwrap().starts_with("said\n")
-            && log.metadata().unwrap().mode() & 0o777 == 0o600
-    );
+    assert!(fs::read_to_string(log.path()).unwrap().starts_with("said\n"));
+    assert_eq!(log.metadata().unwrap().mode() & 0o777, 0o600);
 
     host.package("2.0.0", modes);
     assert_eq!(host.calls("upgrade"), ["1.0.0 2.0.0"]);
     assert_eq!(["upgrade-check", "apply", "uninstall-check", "apply"].map(|mode| host.calls(mode).len()), [0, 2, 0, 2]);
-    let history: Value =
-        serde_json::from_slice(&fs::read(host.path("/state/history/Real_Name.json")).unwrap()).unwrap();
+    let history = host.history();
     assert_eq!(
         [0, 1, 2].map(|index| history["history"][index]["version"].as_str().unwrap()),
         ["uninstalled", "2.0.0", "1.0.0"]
@@ -137,30 +172,79 @@ fn a_bad_package_is_refused_before_anything_changes() {
         host.write("/pkg/root_dir/etc/motd", "hello");
         std::os::unix::fs::symlink("/bin/sh", host.path("/pkg/skyhook_dir/link")).unwrap();
         let error = host.run("apply", None).unwrap_err();
-        assert!(error.contains(cause) && !host.path("/etc/motd").exists() && !host.path("/state").exists(), "{error}");
+        assert!(error.contains(cause), "{error}");
+        assert!(!host.path("/etc/motd").exists() && !host.path("/state").exists(), "{error}");
     }
+
     let host = Host::new();
     host.write("/pkg/config.json", r#"{"schema_version": "v1", "package_name": "a\u0000", "package_version": "1"}"#);
-    assert!(host.run("apply", None).unwrap_err().contains("package_name") && !host.path("/state").exists());
+    assert!(host.run("apply", None).unwrap_err().contains("package_name"));
+    assert!(!host.path("/state").exists());
+
     host.write("/pkg/config.json", r#"{"schema_version": "v2"}"#);
-    assert!(
-        ["apply", "preflight", "assess"]
-            .iter()
-            .all(|mode| host.run(mode, None).unwrap_err().contains("package artifacts"))
-    );
+    for mode in ["apply", "preflight", "assess"] {
+        assert!(host.run(mode, None).unwrap_err().contains("package artifacts"));
+    }
 }
 
 #[test]
 fn interrupts_run_once_and_a_reboot_is_confirmed_by_a_new_boot_id() {
-    let (host, restart, reboot) =
-        (Host::new(), Some(r#"{"type":"service_restart","services":["a; b"]}"#), Some(r#"{"type":"node_restart"}"#));
+    let host = Host::new();
+    let restart = Some(r#"{"type":"service_restart","services":["a; b"]}"#);
     assert_eq!(host.run("interrupt", restart).unwrap(), ["systemctl daemon-reload", "systemctl restart a; b"]);
     assert_eq!(host.run("interrupt", restart), Ok(vec![]));
+
+    let reboot = Some(REBOOT);
     for _ in 0..2 {
         assert!(host.run("interrupt", reboot).unwrap_err().contains("going down"));
     }
     for boot_id in ["second", "third"] {
-        host.write("/proc/sys/kernel/random/boot_id", boot_id);
+        host.write(BOOT_ID, boot_id);
         assert_eq!(host.run("interrupt", reboot), Ok(vec![]));
     }
+}
+
+#[test]
+fn a_pending_reboot_is_stored_as_the_bare_boot_id() {
+    let host = Host::new();
+    let flags = "/state/interrupts/flags/r-1_aa_1";
+    host.run("interrupt", Some(REBOOT)).unwrap_err();
+    assert_eq!(host.read(&format!("{flags}/node_restart_0.pending")), "first");
+
+    // A later format has a file of its own, which proves no reboot and is left alone.
+    let later = format!("{flags}/node_restart_0.later");
+    host.write(&later, "{}");
+    assert!(host.run("interrupt", Some(REBOOT)).unwrap_err().contains("going down"));
+
+    host.write(BOOT_ID, "second");
+    assert_eq!(host.run("interrupt", Some(REBOOT)), Ok(vec![]));
+    assert_eq!(host.read(&format!("{flags}/node_restart_0.complete")), "");
+    assert_eq!(host.read(&later), "{}");
+}
+
+#[test]
+fn unknown_fields_of_the_history_are_kept() {
+    let host = Host::new();
+    host.package("2.0.0", json!({}));
+    let entry = json!({"version": "1.0.0", "time": "2026-01-01T00:00:00Z", "digest": "a"});
+    host.write(HISTORY, json!({"current-version": "1.0.0", "history": [entry], "later": {"b": 1}}).to_string());
+
+    host.calls("upgrade-check");
+    let history = host.history();
+    assert_eq!(history["current-version"], "2.0.0");
+    assert_eq!(history["history"][1], entry);
+    assert_eq!(history["later"], json!({"b": 1}));
+}
+
+#[test]
+fn a_history_that_cannot_be_read_stops_its_package_and_is_not_rebuilt() {
+    let host = Host::new();
+    host.package("2.0.0", json!({"apply-check": [step(&["check"])]}));
+    let unreadable = r#"{"versions": ["1.0.0"]}"#;
+    host.write(HISTORY, unreadable);
+
+    let error = host.run("apply-check", None).unwrap_err();
+    assert!(error.contains(&format!("cannot read {HISTORY}")), "{error}");
+    assert_eq!(host.read(HISTORY), unreadable);
+    assert!(!host.path("/state/flags").exists());
 }

@@ -1,50 +1,16 @@
 //! A package's `config.json`.
 
-use std::{
-    collections::BTreeMap,
-    fmt, fs,
-    path::{Component, Path},
-};
+use std::{collections::BTreeMap, fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Apply,
-    Config,
-    Upgrade,
-    Uninstall,
-    PostInterrupt,
-}
+use crate::{mode::Mode, paths};
 
-const STAGES: [(Stage, &str); 5] = [
-    (Stage::Apply, "apply"),
-    (Stage::Config, "config"),
-    (Stage::Upgrade, "upgrade"),
-    (Stage::Uninstall, "uninstall"),
-    (Stage::PostInterrupt, "post-interrupt"),
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mode {
-    pub stage: Stage,
-    pub check: bool,
-}
-
-impl Mode {
-    pub fn parse(text: &str) -> Option<Self> {
-        let name = text.strip_suffix("-check").unwrap_or(text);
-        STAGES.iter().find(|(_, known)| *known == name).map(|(stage, _)| Self { stage: *stage, check: name != text })
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = STAGES.iter().find(|(stage, _)| *stage == self.stage).map_or("", |(_, name)| name);
-        write!(f, "{name}{}", if self.check { "-check" } else { "" })
-    }
-}
+pub const FILE: &str = "config.json";
+/// The directory of a package that has its steps.
+pub const STEPS_DIRECTORY: &str = "skyhook_dir";
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Debug, Deserialize)]
 pub struct Config {
@@ -54,7 +20,7 @@ pub struct Config {
     #[serde(default)]
     pub expected_config_files: Vec<String>,
     #[serde(default)]
-    pub modes: BTreeMap<String, Vec<Step>>,
+    modes: BTreeMap<String, Vec<Step>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -66,64 +32,90 @@ pub struct Step {
     pub on_host: bool,
     /// The step sees to that itself, so it runs every time.
     pub idempotence: bool,
+    /// It takes the previous and the new version as arguments.
     pub upgrade_step: bool,
     pub env: BTreeMap<String, String>,
 }
 
 impl Default for Step {
     fn default() -> Self {
-        let (path, arguments, env) = Default::default();
-        Self { path, arguments, returncodes: vec![0], on_host: true, idempotence: false, upgrade_step: false, env }
+        Self {
+            path: String::new(),
+            arguments: Vec::new(),
+            returncodes: vec![0],
+            on_host: true,
+            idempotence: false,
+            upgrade_step: false,
+            env: BTreeMap::new(),
+        }
     }
-}
-
-/// Whether joining it to a directory gives something inside that directory.
-pub fn stays_inside(path: &str) -> bool {
-    let mut parts = Path::new(path).components().filter(|part| *part != Component::CurDir).peekable();
-    parts.peek().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
 }
 
 impl Config {
     /// Reads and checks all of it, whichever mode is to run.
-    pub fn load(dir: &Path) -> Result<Self> {
-        let path = dir.join("config.json");
-        Self::read(&path, &dir.join("skyhook_dir")).with_context(|| format!("cannot use {}", path.display()))
+    pub fn load(package: &Path) -> Result<Self> {
+        let path = package.join(FILE);
+        let load = || -> Result<Self> {
+            let config = Self::parse(&fs::read_to_string(&path)?)?;
+            config.check_names()?;
+            config.check_modes(package)?;
+            Ok(config)
+        };
+        load().with_context(|| format!("cannot use {}", path.display()))
     }
 
-    fn read(path: &Path, steps: &Path) -> Result<Self> {
-        let json: serde_json::Value = serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+    pub fn steps(&self, mode: Mode) -> &[Step] {
+        self.modes.get(&mode.to_string()).map_or(&[], Vec::as_slice)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let json: serde_json::Value = serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK))?;
+
+        // First, because the fields of another schema would give a misleading error.
         let schema = &json["schema_version"];
         ensure!(
             schema == "v1",
             "schema_version is {schema}, and shoal supports only \"v1\" (v2 is for package artifacts)"
         );
-        let config: Self = serde_path_to_error::deserialize(json)?;
-        for (field, value) in [("package_name", &config.package_name), ("package_version", &config.package_version)] {
-            ensure!(
-                stays_inside(value) && !value.contains(['/', '\0']),
-                "{field} {value:?} is not usable as a file name"
-            );
-        }
-        for file in &config.expected_config_files {
-            ensure!(stays_inside(file), "expected_config_files: {file:?} leaves the package");
-        }
-        for (name, list) in &config.modes {
-            let mode =
-                Mode::parse(name).with_context(|| format!("modes: {name:?} is not a mode that shoal supports"))?;
-            let checked = mode.check || list.is_empty() || config.modes.contains_key(&format!("{name}-check"));
-            ensure!(checked, "modes: {name} has steps, so add {name}-check");
-            for Step { path, .. } in list {
-                ensure!(stays_inside(path), "modes.{name}: the path {path:?} leaves the package");
-                let real = steps.join(path).canonicalize().ok().filter(|real| real.is_file());
-                let real = real.with_context(|| format!("modes.{name}: there is no file skyhook_dir/{path}"))?;
-                let package = steps.parent().unwrap_or(steps).canonicalize()?;
-                ensure!(real.starts_with(package), "modes.{name}: {path:?} is a link that leaves the package");
-            }
-        }
-        Ok(config)
+        Ok(serde_path_to_error::deserialize(json)?)
     }
 
-    pub fn steps(&self, mode: Mode) -> &[Step] {
-        self.modes.get(&mode.to_string()).map_or(&[], Vec::as_slice)
+    fn check_names(&self) -> Result<()> {
+        for (field, value) in [("package_name", &self.package_name), ("package_version", &self.package_version)] {
+            ensure!(paths::is_file_name(value), "{field} {value:?} is not usable as a file name");
+        }
+        for file in &self.expected_config_files {
+            ensure!(paths::stays_inside(file), "expected_config_files: {file:?} leaves the package");
+        }
+        Ok(())
+    }
+
+    fn check_modes(&self, package: &Path) -> Result<()> {
+        for (name, steps) in &self.modes {
+            let mode =
+                Mode::parse(name).with_context(|| format!("modes: {name:?} is not a mode that shoal supports"))?;
+            ensure!(steps.is_empty() || self.has_check_for(mode), "modes: {name} has steps, so add {name}-check");
+            for step in steps {
+                step.check_path(package).with_context(|| format!("modes.{name}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn has_check_for(&self, mode: Mode) -> bool {
+        self.modes.contains_key(&Mode::Check(mode.stage()).to_string())
+    }
+}
+
+impl Step {
+    fn check_path(&self, package: &Path) -> Result<()> {
+        let path = &self.path;
+        ensure!(paths::stays_inside(path), "the path {path:?} leaves the package");
+
+        let target = package.join(STEPS_DIRECTORY).join(path).canonicalize().ok();
+        let file = target.filter(|target| target.is_file());
+        let file = file.with_context(|| format!("there is no file {STEPS_DIRECTORY}/{path}"))?;
+        ensure!(file.starts_with(package.canonicalize()?), "{path:?} is a link that leaves the package");
+        Ok(())
     }
 }

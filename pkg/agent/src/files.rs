@@ -2,8 +2,8 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io::Read,
-    os::unix::fs::PermissionsExt,
+    io::{self, Read},
+    os::unix::fs::{PermissionsExt, symlink},
     path::Path,
 };
 
@@ -13,20 +13,9 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), Permissions::from_mode(0o644))
 }
 
-fn replace(path: &Path, mut content: impl Read, permissions: Permissions) -> Result<()> {
-    let mut attempt = || -> Result<()> {
-        // Through a link, as `cp` writes.
-        let path = path.canonicalize().unwrap_or(path.into());
-        let directory = path.parent().context("it has no directory")?;
-        fs::create_dir_all(directory)?;
-        let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-        std::io::copy(&mut content, &mut draft)?;
-        draft.as_file().set_permissions(permissions.clone())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&path)?;
-        Ok(File::open(directory)?.sync_all()?)
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
+/// Writes an empty file, whose being there is all that it says.
+pub fn touch(path: &Path) -> Result<()> {
+    write(path, "")
 }
 
 /// Copies the contents of `from` over `to`. Directories that exist keep their permissions.
@@ -34,15 +23,43 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir_all(to).with_context(|| format!("cannot create {}", to.display()))?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (source, target) = (entry.path(), to.join(entry.file_name()));
+        let source = entry.path();
+        let target = to.join(entry.file_name());
+
         if entry.file_type()?.is_dir() {
             copy_tree(&source, &target)?;
-        } else if let Ok(link) = fs::read_link(&source) {
-            let _ = fs::remove_file(&target);
-            std::os::unix::fs::symlink(link, &target).with_context(|| format!("cannot link {}", target.display()))?;
+        } else if let Ok(points_to) = fs::read_link(&source) {
+            replace_with_link(&target, &points_to)?;
         } else {
             replace(&target, File::open(&source)?, entry.metadata()?.permissions())?;
         }
     }
+    Ok(())
+}
+
+fn replace_with_link(path: &Path, points_to: &Path) -> Result<()> {
+    // Mostly there is nothing to remove. If something stays in the way, the next call says so.
+    fs::remove_file(path).ok();
+    symlink(points_to, path).with_context(|| format!("cannot link {}", path.display()))
+}
+
+fn replace(path: &Path, content: impl Read, permissions: Permissions) -> Result<()> {
+    // Through a link, as `cp` writes.
+    let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    swap_in(&target, content, permissions).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn swap_in(path: &Path, mut content: impl Read, permissions: Permissions) -> Result<()> {
+    let directory = path.parent().context("it has no directory")?;
+    fs::create_dir_all(directory)?;
+
+    let mut draft = tempfile::NamedTempFile::new_in(directory)?;
+    io::copy(&mut content, &mut draft)?;
+    draft.as_file().set_permissions(permissions)?;
+    draft.as_file().sync_all()?;
+
+    // The rename survives a reboot only once the directory is synced too.
+    draft.persist(path)?;
+    File::open(directory)?.sync_all()?;
     Ok(())
 }

@@ -1,50 +1,56 @@
 //! Running programs on the host, with their output in the container's log and in a file.
 
 use std::{
-    fs::{self, File},
-    io::{Read, Write},
-    os::unix::fs::OpenOptionsExt,
+    fs::File,
+    io::{self, PipeReader, Read, Write},
     path::{Path, PathBuf},
-    process::{Command, ExitStatus},
+    process::{Child, Command, ExitStatus},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
+        mpsc,
     },
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use nix::unistd::{chroot, fchdir};
 
-const LOGS_KEPT: usize = 5;
+use crate::{environment, logs, paths};
 
-pub fn is_on(variable: &str, default: bool) -> bool {
-    std::env::var(variable).map_or(default, |value| value.eq_ignore_ascii_case("true"))
-}
+/// How long output may go on after its program has ended. A daemon that the program started may
+/// hold the pipe open for ever.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
-pub fn directory(variable: &str, default: &str) -> PathBuf {
-    std::env::var_os(variable).map_or(default.into(), PathBuf::from)
+/// The root directory that a program runs under.
+#[derive(Clone, Copy)]
+pub enum Root {
+    Host,
+    Container,
 }
 
 pub struct Host {
     /// Where the container has the host's root.
-    pub mount: PathBuf,
-    container: File,
-    host: File,
+    mount: PathBuf,
+    container_root: File,
+    host_root: File,
     terminated: Arc<AtomicBool>,
 }
 
-fn change_root(to: &File) -> nix::Result<()> {
-    fchdir(to).and_then(|()| chroot("."))
-}
-
 impl Host {
+    /// Changes the root of this process to the host's.
     pub fn enter(mount: &Path) -> Result<Self> {
-        let host = File::open(mount).with_context(|| format!("the host's root is not at {}", mount.display()))?;
-        let (container, terminated, mount) =
-            (File::open("/")?, Arc::new(AtomicBool::new(false)), mount.canonicalize()?);
-        signal_hook::flag::register(signal_hook::consts::SIGTERM, terminated.clone())?;
-        change_root(&host).context("cannot change root to the host; the agent must run as root, privileged")?;
-        Ok(Self { mount, container, host, terminated })
+        let host = Self {
+            host_root: File::open(mount).with_context(|| format!("the host's root is not at {}", mount.display()))?,
+            container_root: File::open("/")?,
+            mount: mount.canonicalize()?,
+            terminated: Arc::default(),
+        };
+        signal_hook::flag::register(signal_hook::consts::SIGTERM, host.terminated.clone())?;
+        host.change_root(Root::Host)
+            .context("cannot change root to the host; the agent must run as root, privileged")?;
+        Ok(host)
     }
 
     /// SIGTERM lets the running step end, and is acted on before the next.
@@ -52,55 +58,61 @@ impl Host {
         self.terminated.load(Ordering::Relaxed)
     }
 
-    /// `log` is the log file's path under the log directory, without its time and ending.
-    pub fn run(&self, mut command: Command, on_host: bool, log: &Path) -> Result<ExitStatus> {
-        let mut file = is_on("SKYHOOK_AGENT_WRITE_LOGS", true)
-            .then(|| open_log(log))
-            .transpose()
-            .context("cannot open the log")?;
-        let (mut output, input) = std::io::pipe()?;
-        command.stdout(input.try_clone()?).stderr(input);
-        change_root(if on_host { &self.host } else { &self.container })?;
-        let child = command.spawn();
-        change_root(&self.host)?;
-        let mut child =
-            child.with_context(|| format!("cannot start {}; check its #! line", command.get_program().display()))?;
-        drop(command);
-        let (done, copied) = std::sync::mpsc::channel::<()>();
-        std::thread::spawn(move || {
-            let (mut buffer, _done) = ([0; 8192], done);
-            while let Ok(read @ 1..) = output.read(&mut buffer) {
-                let mut stdout = std::io::stdout();
-                let _ = (
-                    stdout.write_all(&buffer[..read]),
-                    stdout.flush(),
-                    file.as_mut().map(|file| file.write_all(&buffer[..read])),
-                );
-            }
+    /// Where a program under `root` finds a path of the host.
+    pub fn path_from(&self, root: Root, path: &Path) -> PathBuf {
+        match root {
+            Root::Host => path.into(),
+            Root::Container => paths::under(&self.mount, path),
+        }
+    }
+
+    /// Runs a program to its end. `log_name` is as for [`logs::open`].
+    pub fn run(&self, mut command: Command, root: Root, log_name: &Path) -> Result<ExitStatus> {
+        let log =
+            if environment::writes_logs() { Some(logs::open(log_name).context("cannot open the log")?) } else { None };
+        let (reader, writer) = io::pipe()?;
+        command.stdout(writer.try_clone()?).stderr(writer);
+        let mut child = self.spawn(command, root)?;
+
+        let (report_end, output_ended) = mpsc::channel();
+        thread::spawn(move || {
+            relay(reader, log);
+            report_end.send(())
         });
+
         let status = child.wait()?;
-        // A daemon that the step started may hold the pipe open for ever.
-        let _ = copied.recv_timeout(std::time::Duration::from_secs(2));
+        output_ended.recv_timeout(LAST_OUTPUT).ok();
         Ok(status)
+    }
+
+    /// It takes the command in order to drop it: its ends of the pipe would keep the output from ending.
+    fn spawn(&self, mut command: Command, root: Root) -> Result<Child> {
+        self.change_root(root)?;
+        let child = command.spawn();
+        self.change_root(Root::Host)?;
+        child.with_context(|| format!("cannot start {}; check its #! line", command.get_program().display()))
+    }
+
+    fn change_root(&self, root: Root) -> nix::Result<()> {
+        fchdir(match root {
+            Root::Host => &self.host_root,
+            Root::Container => &self.container_root,
+        })?;
+        chroot(".")
     }
 }
 
-fn open_log(log: &Path) -> Result<File> {
-    let stem = directory("SKYHOOK_LOG_DIR", "/var/log/skyhook").join(log);
-    let (folder, prefix) =
-        (stem.parent().unwrap_or(&stem), format!("{}-", stem.file_name().unwrap_or_default().display()));
-    fs::create_dir_all(folder)?;
-    let is_own = |name: &str| {
-        name.strip_prefix(&prefix)
-            .is_some_and(|time| time.trim_end_matches(".log").bytes().all(|b| b.is_ascii_digit() || b == b'-'))
-    };
-    let mut old: Vec<_> = fs::read_dir(folder)?
-        .flatten()
-        .filter(|one| is_own(&one.file_name().to_string_lossy()))
-        .map(|one| one.path())
-        .collect();
-    old.sort();
-    old.iter().rev().skip(LOGS_KEPT - 1).try_for_each(fs::remove_file)?;
-    let name = format!("{prefix}{}.log", jiff::Timestamp::now().strftime("%Y-%m-%d-%H%M%S"));
-    Ok(File::options().create(true).append(true).mode(0o600).open(folder.join(name))?)
+/// Copies a program's output to ours and to its log. A failed write is passed over: the program
+/// would block if this stopped reading.
+fn relay(mut output: PipeReader, mut log: Option<File>) {
+    let mut stdout = io::stdout();
+    let mut buffer = [0; 8192];
+    while let Ok(length @ 1..) = output.read(&mut buffer) {
+        let chunk = &buffer[..length];
+        stdout.write_all(chunk).ok();
+        stdout.flush().ok();
+        if let Some(log) = &mut log {
+            log.write_all(chunk).ok();
+        }
+    }
 }

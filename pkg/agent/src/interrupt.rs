@@ -1,20 +1,16 @@
 //! Reboots and service restarts. Each command runs once for a resource ID.
 
-use std::{
-    fs,
-    path::Path,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::{fs, path::Path, process::Command};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 
-use crate::{config::stays_inside, files, host::Host, state};
-
-/// A host that is still up this long after `reboot` returned is not rebooting.
-const REBOOT_TAKES_HOLD: Duration = Duration::from_secs(10);
+use crate::{
+    environment, files, flags,
+    host::{Host, Root},
+    reboot,
+};
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -27,74 +23,103 @@ pub enum Interrupt {
 
 impl Interrupt {
     pub fn decode(payload: &str) -> Result<Self> {
-        let decoded = BASE64_STANDARD.decode(payload).context("the interrupt's payload is not base64")?;
-        let interrupt = serde_json::from_slice(&decoded).context("cannot read the interrupt's payload")?;
+        let json = BASE64_STANDARD.decode(payload).context("the interrupt's payload is not base64")?;
+        let interrupt = serde_json::from_slice(&json).context("cannot read the interrupt's payload")?;
         if let Self::ServiceRestart { services } = &interrupt {
             ensure!(
-                services.iter().all(|name| !name.is_empty() && !name.starts_with('-')),
+                services.iter().all(|name| is_service_name(name)),
                 "a service's name must not be empty or begin with a dash"
             );
         }
         Ok(interrupt)
     }
 
-    fn commands(&self) -> (&'static str, Vec<Vec<&str>>) {
-        match self {
-            Self::NodeRestart => ("node_restart", vec![vec!["reboot"]]),
-            Self::ServiceRestart { services } => {
-                let restarts = services.iter().map(|service| vec!["systemctl", "restart", service]);
-                ("service_restart", [vec!["systemctl", "daemon-reload"]].into_iter().chain(restarts).collect())
-            }
-            Self::RestartAllServices => ("restart_all_services", vec![vec!["service", "procps", "force-reload"]]),
-            Self::NoOp => ("no_op", Vec::new()),
-        }
-    }
-
     pub fn run(&self, host: &Host) -> Result<()> {
-        let id = std::env::var("SKYHOOK_RESOURCE_ID").ok().filter(|id| stays_inside(id));
-        let flags =
-            state::root().join("interrupts/flags").join(id.context("SKYHOOK_RESOURCE_ID must be set, to a file name")?);
-        let (name, commands) = self.commands();
-        for (index, words) in commands.iter().enumerate() {
-            let done = flags.join(format!("{name}_{index}.complete"));
-            let execute = || {
-                let mut command = Command::new(words[0]);
-                command.args(&words[1..]);
-                let status = host.run(command, true, &Path::new("interrupts").join(name))?;
-                ensure!(status.success(), "`{}` ended with {status}", words.join(" "));
-                Ok(())
-            };
-            if done.exists() {
-                println!("`{}` has run before", words.join(" "));
-            } else if host.is_terminated() {
-                bail!("told to stop before `{}`", words.join(" "));
-            } else if matches!(self, Self::NodeRestart) {
-                reboot(host, &done, execute)?;
-            } else {
-                // First, because the command may restart the very service that runs this container.
-                files::write(&done, "")?;
-                execute().inspect_err(|_| drop(fs::remove_file(&done)))?;
+        let resource_id = environment::resource_id()?;
+        for (index, line) in self.commands().iter().enumerate() {
+            let flag = flags::of_interrupt(&resource_id, self.name(), index);
+            if flag.exists() {
+                println!("`{line}` has run before");
+                continue;
+            }
+            ensure!(!host.is_terminated(), "told to stop before `{line}`");
+
+            let execute = || self.execute(host, line);
+            match self {
+                Self::NodeRestart => reboot::ensure_rebooted(host, &flag, execute)?,
+                Self::ServiceRestart { .. } | Self::RestartAllServices | Self::NoOp => flag_and_run(&flag, execute)?,
             }
         }
         Ok(())
     }
+
+    /// It names its flags and logs.
+    fn name(&self) -> &'static str {
+        match self {
+            Self::NodeRestart => "node_restart",
+            Self::ServiceRestart { .. } => "service_restart",
+            Self::RestartAllServices => "restart_all_services",
+            Self::NoOp => "no_op",
+        }
+    }
+
+    fn commands(&self) -> Vec<CommandLine<'_>> {
+        match self {
+            Self::NodeRestart => vec![CommandLine::new("reboot", &[])],
+            Self::ServiceRestart { services } => {
+                let mut commands = vec![CommandLine::new("systemctl", &["daemon-reload"])];
+                for service in services {
+                    commands.push(CommandLine::new("systemctl", &["restart", service]));
+                }
+                commands
+            }
+            Self::RestartAllServices => vec![CommandLine::new("service", &["procps", "force-reload"])],
+            Self::NoOp => Vec::new(),
+        }
+    }
+
+    fn execute(&self, host: &Host, line: &CommandLine<'_>) -> Result<()> {
+        let mut command = Command::new(line.program);
+        command.args(&line.arguments);
+        let status = host.run(command, Root::Host, &Path::new("interrupts").join(self.name()))?;
+        ensure!(status.success(), "`{line}` ended with {status}");
+        Ok(())
+    }
 }
 
-/// Only a later run, under a new boot ID, can know that the host has rebooted.
-fn reboot(host: &Host, done: &Path, execute: impl Fn() -> Result<()>) -> Result<()> {
-    let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("cannot read the host's boot ID")?;
-    let pending = done.with_extension("pending");
-    if fs::read_to_string(&pending).is_ok_and(|before| before.trim() != boot_id.trim()) {
-        files::write(done, "")?;
-        return Ok(fs::remove_file(pending)?);
+/// `systemctl` would take a name with a leading dash for an option.
+fn is_service_name(name: &str) -> bool {
+    !name.is_empty() && !name.starts_with('-')
+}
+
+/// The flag comes first, because the command may restart the very service that runs this container.
+fn flag_and_run(flag: &Path, execute: impl FnOnce() -> Result<()>) -> Result<()> {
+    files::touch(flag)?;
+    let outcome = execute();
+    if outcome.is_err() {
+        // The command's error is the one to report.
+        fs::remove_file(flag).ok();
     }
-    files::write(&pending, &boot_id)?;
-    // The marker stays whatever happens: a shutdown may well kill `reboot` itself.
-    execute()?;
-    let start = Instant::now();
-    while !host.is_terminated() {
-        ensure!(start.elapsed() < REBOOT_TAKES_HOLD, "the host is still up {REBOOT_TAKES_HOLD:?} after `reboot`");
-        std::thread::sleep(Duration::from_millis(50));
+    outcome
+}
+
+struct CommandLine<'a> {
+    program: &'static str,
+    arguments: Vec<&'a str>,
+}
+
+impl<'a> CommandLine<'a> {
+    fn new(program: &'static str, arguments: &[&'a str]) -> Self {
+        Self { program, arguments: arguments.into() }
     }
-    bail!("the host is going down; the next run will confirm the reboot")
+}
+
+impl std::fmt::Display for CommandLine<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.program)?;
+        for argument in &self.arguments {
+            write!(f, " {argument}")?;
+        }
+        Ok(())
+    }
 }

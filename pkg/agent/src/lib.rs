@@ -1,28 +1,38 @@
 //! Runs a package's steps on a host, as the init containers of a package pod ask.
 //!
 //! It changes its root to the host's, so every path below means what it means there.
+//! `steps` runs a mode and `interrupt` an interrupt. `flags`, `history` and `reboot` own what
+//! stays on the host from one run to the next.
 
 #![warn(missing_docs)]
 
 mod config;
+mod environment;
 mod files;
+mod flags;
+mod history;
 mod host;
 mod interrupt;
-mod state;
+mod logs;
+mod mode;
+mod paths;
+mod reboot;
 mod steps;
 
-use std::path::{Path, PathBuf};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 
-use self::{config::Mode, host::Host};
+use self::{config::Config, host::Host, interrupt::Interrupt, mode::Mode};
+
+const INTERRUPT: &str = "interrupt";
 
 /// Whether `word` is a mode that a package pod may pass as its first argument.
 pub fn is_mode(word: &str) -> bool {
-    word == "interrupt" || Mode::parse(word).is_some() || is_refused(word)
+    word == INTERRUPT || Mode::parse(word).is_some() || is_artifact_mode(word)
 }
 
-fn is_refused(mode: &str) -> bool {
+fn is_artifact_mode(mode: &str) -> bool {
     matches!(mode.trim_end_matches("-check"), "preflight" | "assess")
 }
 
@@ -31,24 +41,34 @@ fn is_refused(mode: &str) -> bool {
 ///
 /// It changes the root directory of the whole process.
 pub fn run(mode: &str, root: &Path, dir: &Path, payload: Option<&str>) -> Result<()> {
-    if is_refused(mode) || mode == "run" {
+    // `run` is an artifact's mode too, but `is_mode` must leave that word to `shoal run`.
+    if is_artifact_mode(mode) || mode == "run" {
         bail!("mode {mode} belongs to package artifacts (config.json schema v2), which shoal does not support");
     }
-    if mode == "interrupt" {
-        let interrupt =
-            interrupt::Interrupt::decode(payload.context("an interrupt needs its payload as a fourth argument")?)?;
+    if mode == INTERRUPT {
+        let payload = payload.context("an interrupt needs its payload as a fourth argument")?;
+        let interrupt = Interrupt::decode(payload)?;
         return interrupt.run(&Host::enter(root)?);
     }
     let Some(mode) = Mode::parse(mode) else {
         println!("nothing to do for mode {mode}");
         return Ok(());
     };
-    let on_host = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
-    let own_copy = std::env::var_os("SKYHOOK_DATA_DIR").map_or(PathBuf::from("/skyhook-package"), PathBuf::from);
-    if !on_host(dir).exists() && own_copy.join("config.json").exists() {
-        config::Config::load(&own_copy)?;
-        files::copy_tree(&own_copy, &on_host(dir))?;
-    }
-    let resolver = host::is_on("COPY_RESOLV", true).then(|| std::fs::read("/etc/resolv.conf").ok()).flatten();
+
+    // Both read the container's files, which are out of reach once the root has changed.
+    ensure_package_at(&paths::under(root, dir))?;
+    let resolver = if environment::copies_resolver() { fs::read(steps::RESOLVER).ok() } else { None };
+
     steps::run(&Host::enter(root)?, mode, dir, resolver)
+}
+
+/// An image may hold both the agent and a package. Then nothing else has put the package on the host.
+fn ensure_package_at(destination: &Path) -> Result<()> {
+    let bundled = environment::bundled_package();
+    if destination.exists() || !bundled.join(config::FILE).exists() {
+        return Ok(());
+    }
+    // A bad package is refused before any of it is copied.
+    Config::load(&bundled)?;
+    files::copy_tree(&bundled, destination)
 }

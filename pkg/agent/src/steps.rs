@@ -1,114 +1,180 @@
 //! One mode of one package.
 
-use std::{fs, io::ErrorKind, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    config::{Config, Mode, Stage, Step},
-    files,
-    host::{self, Host},
-    state::{self, History},
+    config::{Config, STEPS_DIRECTORY, Step},
+    environment, files, flags,
+    history::{History, UNINSTALLED},
+    host::{Host, Root},
+    mode::{Mode, Stage},
 };
 
+pub const RESOLVER: &str = "/etc/resolv.conf";
+
 /// `resolver` is the container's `resolv.conf`, if it is to replace the host's.
-pub fn run(host: &Host, mode: Mode, dir: &Path, resolver: Option<Vec<u8>>) -> Result<()> {
+pub fn run(host: &Host, mode: Mode, package: &Path, resolver: Option<Vec<u8>>) -> Result<()> {
     // All that can be wrong with the package is found before anything is changed.
-    let config = Config::load(dir)?;
-    let steps = config.steps(mode).iter().map(|step| Ok((step, arguments(step)?))).collect::<Result<Vec<_>>>()?;
-    let installing = mode.stage != Stage::Uninstall;
-    for file in config.expected_config_files.iter().filter(|_| installing) {
-        ensure!(dir.join("configmaps").join(file).exists(), "the package expects {file}; add it to its configMap");
+    let stage = mode.stage();
+    let config = Config::load(package)?;
+    let calls = config.steps(mode).iter().map(Call::of).collect::<Result<Vec<_>>>()?;
+    if stage != Stage::Uninstall {
+        check_expected_files(&config, package)?;
     }
-    let history = matches!(mode.stage, Stage::Apply | Stage::Upgrade | Stage::Uninstall)
-        .then(|| History::load(&config))
-        .transpose()?;
+    let history = if stage.changes_version() { Some(History::load(&config)?) } else { None };
 
-    resolver.into_iter().try_for_each(|content| files::write(Path::new("/etc/resolv.conf"), content))?;
-    if installing && dir.join("root_dir").is_dir() {
-        files::copy_tree(&dir.join("root_dir"), Path::new("/"))?;
-    }
-    let flags = state::root().join("flags");
-    files::write(&flags.join("START"), "")?;
-    let versions = history
-        .as_ref()
-        .filter(|_| mode.stage == Stage::Upgrade)
-        .map(|history| [&history.current, &config.package_version]);
-    let runs_once = !mode.check
-        && matches!(mode.stage, Stage::Apply | Stage::PostInterrupt)
-        && !host::is_on("OVERLAY_ALWAYS_RUN_STEP", false);
+    prepare_host(stage, package, resolver)?;
 
-    let mut failures = Vec::new();
-    for (step, arguments) in &steps {
-        ensure!(!host.is_terminated(), "told to stop before step {}", step.path);
-        let flag = state::flag(&config, step, arguments);
-        if runs_once && !step.idempotence && flag.exists() {
-            println!("{} has run before", step.path);
-            continue;
-        }
-        match execute(host, &config, dir, step, arguments, versions) {
-            Ok(()) if mode.check => {}
-            Ok(()) => files::write(&flag, "")?,
-            Err(error) if mode.check => failures.push(format!("{error:#}")),
-            Err(error) => return Err(error),
-        }
-    }
-    if !mode.check {
-        return Ok(());
-    }
-    files::write(&flags.join("check_results"), failures.join("\n"))?;
-    ensure!(failures.is_empty(), "{}", failures.join("; "));
-    files::write(&flags.join(format!("{mode}_ALL_CHECKED")), "")?;
-    if !installing {
-        fs::remove_dir_all(state::flags(&config))
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-    }
-    history.map_or(Ok(()), |history| {
-        history.record(&config, if installing { &config.package_version } else { "uninstalled" })
-    })
-}
-
-/// With each `env:NAME` replaced by that variable's value.
-fn arguments(step: &Step) -> Result<Vec<String>> {
-    let value = |name: &str| {
-        let value = step.env.get(name).cloned().or_else(|| std::env::var(name).ok());
-        value.with_context(|| format!("step {} needs the variable {name}; add it to the package's env", step.path))
+    let upgrade_from = match &history {
+        Some(history) if stage == Stage::Upgrade => Some(history.current_version.as_str()),
+        Some(_) | None => None,
     };
-    step.arguments.iter().map(|argument| argument.strip_prefix("env:").map_or(Ok(argument.clone()), value)).collect()
+    let runner = Runner { host, config: &config, package, upgrade_from };
+    match mode {
+        Mode::Work(_) => runner.work(stage, &calls),
+        Mode::Check(_) => {
+            runner.check(&calls)?;
+            record_success(mode, &config, history)
+        }
+    }
 }
 
-fn execute(
-    host: &Host,
-    config: &Config,
-    dir: &Path,
-    step: &Step,
-    arguments: &[String],
-    versions: Option<[&String; 2]>,
-) -> Result<()> {
-    let program = dir.join("skyhook_dir").join(&step.path);
-    fs::set_permissions(&program, fs::Permissions::from_mode(program.metadata()?.permissions().mode() | 0o111))?;
-    let dir = if step.on_host { dir.into() } else { host.mount.join(dir.strip_prefix("/").unwrap_or(dir)) };
-    let mut command = Command::new(dir.join("skyhook_dir").join(&step.path));
-    command
-        .args(arguments)
-        .current_dir(&dir)
-        .envs(&step.env)
-        .env("STEP_ROOT", dir.join("skyhook_dir"))
-        .env("SKYHOOK_DIR", &dir);
-    if let Some([previous, current]) = versions {
-        command.env("PREVIOUS_VERSION", previous).env("CURRENT_VERSION", current);
-        command.args([previous, current].into_iter().filter(|_| step.upgrade_step));
+fn check_expected_files(config: &Config, package: &Path) -> Result<()> {
+    for file in &config.expected_config_files {
+        ensure!(package.join("configmaps").join(file).exists(), "the package expects {file}; add it to its configMap");
     }
-    println!("running {}", step.path);
-    let status = host.run(
-        command,
-        step.on_host,
-        &Path::new(&config.package_name).join(&config.package_version).join(&step.path),
-    )?;
-    ensure!(
-        status.code().is_some_and(|code| step.returncodes.contains(&code)),
-        "step {} ended with {status}",
-        step.path
-    );
+    Ok(())
+}
+
+fn prepare_host(stage: Stage, package: &Path, resolver: Option<Vec<u8>>) -> Result<()> {
+    if let Some(content) = resolver {
+        files::write(Path::new(RESOLVER), content)?;
+    }
+    let overlay = package.join("root_dir");
+    if stage != Stage::Uninstall && overlay.is_dir() {
+        files::copy_tree(&overlay, Path::new("/"))?;
+    }
+    files::touch(&flags::started())
+}
+
+/// A stage is over once its check has passed.
+fn record_success(check: Mode, config: &Config, history: Option<History>) -> Result<()> {
+    files::touch(&flags::all_checked(check))?;
+
+    let is_uninstalled = check.stage() == Stage::Uninstall;
+    if is_uninstalled {
+        flags::forget_steps(config)?;
+    }
+    if let Some(history) = history {
+        history.record(config, if is_uninstalled { UNINSTALLED } else { &config.package_version })?;
+    }
+    Ok(())
+}
+
+/// A step, with each `env:NAME` among its arguments replaced by that variable's value.
+struct Call<'a> {
+    step: &'a Step,
+    arguments: Vec<String>,
+}
+
+impl<'a> Call<'a> {
+    fn of(step: &'a Step) -> Result<Self> {
+        let arguments = step.arguments.iter().map(|argument| expand(step, argument)).collect::<Result<_>>()?;
+        Ok(Self { step, arguments })
+    }
+}
+
+fn expand(step: &Step, argument: &str) -> Result<String> {
+    let Some(name) = argument.strip_prefix("env:") else { return Ok(argument.into()) };
+    let value = step.env.get(name).cloned().or_else(|| std::env::var(name).ok());
+    value.with_context(|| format!("step {} needs the variable {name}; add it to the package's env", step.path))
+}
+
+/// What all steps of a mode share.
+struct Runner<'a> {
+    host: &'a Host,
+    config: &'a Config,
+    /// Its directory on the host.
+    package: &'a Path,
+    /// In an upgrade, the version that the host had.
+    upgrade_from: Option<&'a str>,
+}
+
+impl Runner<'_> {
+    /// Stops at the first failure.
+    fn work(&self, stage: Stage, calls: &[Call<'_>]) -> Result<()> {
+        let honours_flags = stage.runs_steps_once() && !environment::ignores_flags();
+        for call in calls {
+            self.stop_if_terminated(call)?;
+
+            let flag = flags::of_step(self.config, call.step, &call.arguments);
+            let runs_once = honours_flags && !call.step.idempotence;
+            if runs_once && flag.exists() {
+                println!("{} has run before", call.step.path);
+                continue;
+            }
+            self.execute(call)?;
+            files::touch(&flag)?;
+        }
+        Ok(())
+    }
+
+    /// Runs every step, and reports all that fail.
+    fn check(&self, calls: &[Call<'_>]) -> Result<()> {
+        let mut failures = Vec::new();
+        for call in calls {
+            self.stop_if_terminated(call)?;
+            if let Err(error) = self.execute(call) {
+                failures.push(format!("{error:#}"));
+            }
+        }
+        files::write(&flags::check_results(), failures.join("\n"))?;
+        ensure!(failures.is_empty(), "{}", failures.join("; "));
+        Ok(())
+    }
+
+    fn stop_if_terminated(&self, next: &Call<'_>) -> Result<()> {
+        ensure!(!self.host.is_terminated(), "told to stop before step {}", next.step.path);
+        Ok(())
+    }
+
+    fn execute(&self, call: &Call<'_>) -> Result<()> {
+        let step = call.step;
+        make_executable(&self.package.join(STEPS_DIRECTORY).join(&step.path))?;
+
+        let root = if step.on_host { Root::Host } else { Root::Container };
+        let log_name = Path::new(&self.config.package_name).join(&self.config.package_version).join(&step.path);
+        println!("running {}", step.path);
+        let status = self.host.run(self.command(call, root), root, &log_name)?;
+
+        let has_succeeded = status.code().is_some_and(|code| step.returncodes.contains(&code));
+        ensure!(has_succeeded, "step {} ended with {status}", step.path);
+        Ok(())
+    }
+
+    fn command(&self, call: &Call<'_>, root: Root) -> Command {
+        let package = self.host.path_from(root, self.package);
+        let steps = package.join(STEPS_DIRECTORY);
+
+        let mut command = Command::new(steps.join(&call.step.path));
+        command.args(&call.arguments).current_dir(&package);
+        command.envs(&call.step.env).env("STEP_ROOT", &steps).env("SKYHOOK_DIR", &package);
+
+        if let Some(previous) = self.upgrade_from {
+            let current = self.config.package_version.as_str();
+            command.env("PREVIOUS_VERSION", previous).env("CURRENT_VERSION", current);
+            if call.step.upgrade_step {
+                command.args([previous, current]);
+            }
+        }
+        command
+    }
+}
+
+fn make_executable(program: &Path) -> Result<()> {
+    let mode = program.metadata()?.permissions().mode();
+    fs::set_permissions(program, fs::Permissions::from_mode(mode | 0o111))?;
     Ok(())
 }

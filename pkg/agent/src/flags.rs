@@ -1,0 +1,110 @@
+//! Flags: files on the host that say what has been done.
+//!
+//! Stored data: a flag's name is all that is read of it, so a new format takes a new name. The
+//! names are those of the peer's agent, except for the digest in [`step_file_name`].
+
+use std::{fs, io::ErrorKind, path::PathBuf};
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    config::{Config, Step},
+    environment,
+    mode::Mode,
+};
+
+const LONGEST_FILE_NAME: usize = 255;
+
+/// Says that a step has succeeded with these arguments.
+pub fn of_step(config: &Config, step: &Step, arguments: &[String]) -> PathBuf {
+    package_directory(config).join(step_file_name(step, arguments))
+}
+
+/// Says that one command of an interrupt has run.
+pub fn of_interrupt(resource_id: &str, interrupt: &str, command_index: usize) -> PathBuf {
+    let directory = environment::state_root().join("interrupts/flags").join(resource_id);
+    directory.join(format!("{interrupt}_{command_index}.complete"))
+}
+
+/// For people: some mode has begun.
+pub fn started() -> PathBuf {
+    directory().join("START")
+}
+
+/// For people: it holds the failures of the last check.
+pub fn check_results() -> PathBuf {
+    directory().join("check_results")
+}
+
+/// For people: a check has passed.
+pub fn all_checked(mode: Mode) -> PathBuf {
+    directory().join(format!("{mode}_ALL_CHECKED"))
+}
+
+/// Removes the flags of this version's steps, so that they run if it is installed again.
+pub fn forget_steps(config: &Config) -> Result<()> {
+    match fs::remove_dir_all(package_directory(config)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+        Ok(()) | Err(_) => Ok(()),
+    }
+}
+
+fn directory() -> PathBuf {
+    environment::state_root().join("flags")
+}
+
+fn package_directory(config: &Config) -> PathBuf {
+    directory().join(&config.package_name).join(&config.package_version)
+}
+
+fn step_file_name(step: &Step, arguments: &[String]) -> String {
+    let arguments = python_list(arguments.iter().map(|argument| python_repr(argument)));
+    let codes = python_list(step.returncodes.iter().map(i32::to_string));
+    let marker = format!("{arguments}_{codes}");
+
+    let name = format!("{}_{}", step.path, BASE64_STANDARD.encode(&marker));
+    if name.split('/').all(|part| part.len() <= LONGEST_FILE_NAME) {
+        return name;
+    }
+    // The peer's agent fails on a name this long, so there is no flag of its to honour.
+    format!("{}_{}", step.path, hex::encode(Sha256::digest(marker)))
+}
+
+fn python_list(items: impl Iterator<Item = String>) -> String {
+    format!("[{}]", items.collect::<Vec<_>>().join(", "))
+}
+
+fn python_repr(text: &str) -> String {
+    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let escape = |c: char| match c {
+        '\n' => r"\n".into(),
+        '\r' => r"\r".into(),
+        '\t' => r"\t".into(),
+        c if c == '\\' || c == quote => format!("\\{c}"),
+        c if c.is_control() => format!("\\x{:02x}", u32::from(c)),
+        c => c.to_string(),
+    };
+    let escaped: String = text.chars().map(escape).collect();
+    format!("{quote}{escaped}{quote}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_quoted_as_python_does() {
+        assert_eq!(["a", "it's", r#"'""#, "a\\b\n"].map(python_repr), ["'a'", r#""it's""#, r#"'\'"'"#, r"'a\\b\n'"]);
+    }
+
+    #[test]
+    fn a_marker_too_long_for_a_file_name_is_replaced_by_its_digest() {
+        let step = Step { path: "step.sh".into(), ..Step::default() };
+        assert_eq!(
+            step_file_name(&step, &["a".repeat(200)]),
+            "step.sh_6f33af0c54182f31a3a19f3b1ee9f1386197e1804addd3119572b5f1f17ed14d"
+        );
+    }
+}
