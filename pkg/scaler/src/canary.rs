@@ -3,38 +3,45 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use shoal_runtime::kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
 
 pub(crate) fn resource() -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk("flagger.app", "v1beta1", "Canary"), "canaries")
 }
 
+/// A Canary as the API server sends it.
 #[derive(Deserialize)]
-pub(crate) struct Stored {
+pub(crate) struct StoredCanary {
     pub metadata: ObjectMeta,
-    pub spec: Spec,
+    spec: Spec,
     #[serde(default)]
     status: Status,
 }
 
+impl StoredCanary {
+    pub fn scaler_name(&self) -> Option<&str> {
+        self.spec.autoscaler_ref.as_ref().map(|reference| reference.name.as_str())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Spec {
-    target_ref: Target,
-    pub autoscaler_ref: Option<Reference>,
+struct Spec {
+    target_ref: TargetRef,
+    autoscaler_ref: Option<AutoscalerRef>,
     #[serde(default)]
     revert_on_deletion: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-struct Target {
+struct TargetRef {
     name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Reference {
+pub(crate) struct AutoscalerRef {
     pub kind: String,
     pub name: String,
     primary_scaler_queries: Option<BTreeMap<String, String>>,
@@ -77,20 +84,22 @@ enum Phase {
 /// A Canary, as far as its scalers depend on it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Canary {
-    pub(crate) spec: Spec,
+    spec: Spec,
     status: Status,
     pub(crate) deleting: bool,
     pub(crate) finalizers: Vec<String>,
 }
 
+/// What is to become of the user's scaler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Switch {
     Pause,
     Resume,
+    Leave,
 }
 
-impl From<Stored> for Canary {
-    fn from(Stored { metadata, spec, status }: Stored) -> Self {
+impl From<StoredCanary> for Canary {
+    fn from(StoredCanary { metadata, spec, status }: StoredCanary) -> Self {
         Self {
             spec,
             status,
@@ -108,30 +117,43 @@ impl Canary {
 
     /// `primaryScalerQueries`, by trigger name.
     pub fn queries(&self) -> Option<&BTreeMap<String, String>> {
-        self.spec.autoscaler_ref.as_ref()?.primary_scaler_queries.as_ref()
+        self.autoscaler()?.primary_scaler_queries.as_ref()
     }
 
     /// Writes those of `primaryScalerReplicas` that are set into these fields of a spec.
     pub fn override_replicas(&self, spec: &mut Value, min: &str, max: &str) {
-        let replicas = self.spec.autoscaler_ref.iter().map(|reference| &reference.primary_scaler_replicas);
-        for (field, bound) in replicas.flat_map(|one| [(min, one.min_replicas), (max, one.max_replicas)]) {
-            spec.as_object_mut().zip(bound).map(|(spec, bound)| spec.insert(field.into(), json!(bound)));
+        let Some(autoscaler) = self.autoscaler() else { return };
+        let Some(spec) = spec.as_object_mut() else { return };
+
+        let Replicas { min_replicas, max_replicas } = autoscaler.primary_scaler_replicas;
+        if let Some(replicas) = min_replicas {
+            spec.insert(min.into(), replicas.into());
+        }
+        if let Some(replicas) = max_replicas {
+            spec.insert(max.into(), replicas.into());
         }
     }
 
-    pub(crate) fn reverts(&self) -> bool {
-        self.spec.revert_on_deletion && self.spec.autoscaler_ref.is_some()
+    pub(crate) fn autoscaler(&self) -> Option<&AutoscalerRef> {
+        self.spec.autoscaler_ref.as_ref()
     }
 
-    /// The user's scaler runs while a revision is being tried. `None` leaves it as it is.
-    pub(crate) fn switch(&self) -> Option<Switch> {
+    /// Whether its deletion resumes the user's scaler.
+    pub(crate) fn reverts(&self) -> bool {
+        self.spec.revert_on_deletion && self.autoscaler().is_some()
+    }
+
+    /// The user's scaler runs while a revision is being tried.
+    pub(crate) fn switch(&self) -> Switch {
+        if self.deleting {
+            return if self.reverts() { Switch::Resume } else { Switch::Leave };
+        }
         match self.status.phase {
-            _ if self.deleting => self.reverts().then_some(Switch::Resume),
             Phase::Initializing | Phase::Initialized | Phase::Finalising | Phase::Succeeded | Phase::Failed => {
-                Some(Switch::Pause)
+                Switch::Pause
             }
-            Phase::Progressing | Phase::WaitingPromotion | Phase::Promoting => Some(Switch::Resume),
-            Phase::Other => None,
+            Phase::Progressing | Phase::WaitingPromotion | Phase::Promoting => Switch::Resume,
+            Phase::Other => Switch::Leave,
         }
     }
 
@@ -139,19 +161,20 @@ impl Canary {
         self.status.phase == Phase::Promoting
     }
 
-    /// The digests of the workload's ConfigMaps and Secrets, in the phases in which the primary has them too.
-    pub(crate) fn promoted_configs(&self) -> Option<String> {
-        let promoted = matches!(self.status.phase, Phase::Promoting | Phase::Finalising | Phase::Succeeded);
-        self.status
-            .tracked_configs
-            .as_ref()
-            .filter(|configs| promoted && !configs.is_empty())
-            .map(|configs| json!(configs).to_string())
+    /// The revision that the primary runs. Flagger records it only once the promotion is over.
+    pub(crate) fn promoted_revision(&self) -> &str {
+        if matches!(self.status.phase, Phase::Promoting | Phase::Finalising) {
+            &self.status.last_applied_spec
+        } else {
+            &self.status.last_promoted_spec
+        }
     }
 
-    /// The revision that the primary runs. Flagger records it only once the promotion is over.
-    pub(crate) fn promoted(&self) -> &str {
-        let Status { phase, last_applied_spec, last_promoted_spec, .. } = &self.status;
-        if matches!(phase, Phase::Promoting | Phase::Finalising) { last_applied_spec } else { last_promoted_spec }
+    /// The digests of the workload's ConfigMaps and Secrets, in the phases in which the primary has them too.
+    pub(crate) fn promoted_configs(&self) -> Option<&BTreeMap<String, String>> {
+        if !matches!(self.status.phase, Phase::Promoting | Phase::Finalising | Phase::Succeeded) {
+            return None;
+        }
+        self.status.tracked_configs.as_ref().filter(|configs| !configs.is_empty())
     }
 }

@@ -2,7 +2,7 @@
 
 use shoal_runtime::{k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler, kube::api::ApiResource};
 
-use crate::{Canary, Scaler, ScalerReconciler};
+use crate::{canary::Canary, reconciler::ScalerReconciler, scaler::Scaler};
 
 pub(crate) struct Hpa;
 

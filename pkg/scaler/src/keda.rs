@@ -3,9 +3,15 @@
 use serde_json::{Value, json};
 use shoal_runtime::kube::api::{ApiResource, GroupVersionKind};
 
-use crate::{Canary, PRIMARY, Scaler, ScalerReconciler};
+use crate::{
+    canary::Canary,
+    reconciler::ScalerReconciler,
+    scaler::{Scaler, primary_name},
+};
 
 const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
+/// Begins the name of every annotation that pauses a ScaledObject.
+const ANY_PAUSE: &str = "autoscaling.keda.sh/paused";
 /// KEDA sets it to each object's own name.
 const NAME_LABEL: &str = "scaledobject.keda.sh/name";
 
@@ -18,39 +24,61 @@ impl ScalerReconciler for ScaledObject {
 
     fn make_primary(&self, canary: &Canary, copy: &mut Scaler) {
         // Nothing would ever resume a primary that was born paused.
-        copy.annotations.retain(|key, _| !key.starts_with("autoscaling.keda.sh/paused"));
+        copy.annotations.retain(|key, _| !key.starts_with(ANY_PAUSE));
         copy.labels.remove(NAME_LABEL);
+
         canary.override_replicas(&mut copy.spec, "minReplicaCount", "maxReplicaCount");
-        match copy.spec.pointer_mut("/advanced/horizontalPodAutoscalerConfig/name") {
-            Some(Value::String(name)) if !name.is_empty() => name.push_str(PRIMARY),
-            Some(_) | None => {}
-        }
-        for trigger in copy.spec.get_mut("triggers").and_then(Value::as_array_mut).into_iter().flatten() {
-            let query = match canary.queries() {
-                Some(queries) => trigger["name"].as_str().and_then(|name| queries.get(name)).cloned(),
-                None => trigger["metadata"]["query"].as_str().map(|query| retarget(query, canary.target())),
-            };
-            let metadata = trigger.get_mut("metadata").and_then(Value::as_object_mut);
-            metadata.zip(query).map(|(metadata, query)| metadata.insert("query".into(), query.into()));
+        rename_hpa(&mut copy.spec);
+        if let Some(Value::Array(triggers)) = copy.spec.get_mut("triggers") {
+            for trigger in triggers {
+                aim_at_primary(trigger, canary);
+            }
         }
     }
 
     fn pause(&self, scaler: &Scaler) -> Option<Value> {
-        let paused = scaler.annotations.get(PAUSED_REPLICAS).is_some_and(|replicas| replicas == "0");
-        (!paused).then(|| json!({"metadata": {"annotations": {PAUSED_REPLICAS: "0"}}}))
+        let is_paused = scaler.annotations.get(PAUSED_REPLICAS).is_some_and(|replicas| replicas == "0");
+        (!is_paused).then(|| json!({"metadata": {"annotations": {PAUSED_REPLICAS: "0"}}}))
     }
 
     fn resume(&self, scaler: &Scaler) -> Option<Value> {
-        scaler
-            .annotations
-            .contains_key(PAUSED_REPLICAS)
-            .then(|| json!({"metadata": {"annotations": {PAUSED_REPLICAS: null}}}))
+        let is_paused = scaler.annotations.contains_key(PAUSED_REPLICAS);
+        is_paused.then(|| json!({"metadata": {"annotations": {PAUSED_REPLICAS: null}}}))
+    }
+}
+
+/// KEDA makes an HPA for each ScaledObject, so the two cannot give theirs the same name.
+fn rename_hpa(spec: &mut Value) {
+    if let Some(Value::String(name)) = spec.pointer_mut("/advanced/horizontalPodAutoscalerConfig/name")
+        && !name.is_empty()
+    {
+        *name = primary_name(name);
+    }
+}
+
+fn aim_at_primary(trigger: &mut Value, canary: &Canary) {
+    let Some(query) = primary_query(trigger, canary) else { return };
+    if let Some(Value::Object(metadata)) = trigger.get_mut("metadata") {
+        metadata.insert("query".into(), query.into());
+    }
+}
+
+/// `None` leaves the trigger as it is.
+fn primary_query(trigger: &Value, canary: &Canary) -> Option<String> {
+    match canary.queries() {
+        Some(by_trigger) => by_trigger.get(trigger["name"].as_str()?).cloned(),
+        None => Some(retarget(trigger["metadata"]["query"].as_str()?, canary.target())),
     }
 }
 
 /// Both `<target>` and `<target>-canary` become `<target>-primary`.
 fn retarget(query: &str, target: &str) -> String {
+    let primary = primary_name(target);
     let mut pieces = query.split(target);
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |done, piece| [&done, target, PRIMARY, piece.strip_prefix("-canary").unwrap_or(piece)].concat())
+    let mut retargeted = pieces.next().unwrap_or_default().to_owned();
+    for after_target in pieces {
+        retargeted.push_str(&primary);
+        retargeted.push_str(after_target.strip_prefix("-canary").unwrap_or(after_target));
+    }
+    retargeted
 }

@@ -8,6 +8,7 @@ use shoal_runtime::{
 use shoal_scaler::{Canary, Scaler, ScalerReconciler, built_in, world};
 
 const PAUSED: &str = "autoscaling.keda.sh/paused-replicas";
+const PROMOTED_CONFIGS: &str = "shoal.dev/promoted-configs";
 const KEDA: &str = "
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -25,8 +26,13 @@ const HPA: &str = "
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata: {annotations: {note: a}}
-spec: {scaleTargetRef: {name: app, kind: Deployment, apiVersion: apps/v1}, minReplicas: 1, maxReplicas: 3, behavior: {scaleDown: {}}}";
+spec:
+  scaleTargetRef: {name: app, kind: Deployment, apiVersion: apps/v1}
+  minReplicas: 1
+  maxReplicas: 3
+  behavior: {scaleDown: {}}";
 
+/// A Canary `c` whose scaler is `web`.
 struct Bench {
     sim: Sim,
     scalers: ApiResource,
@@ -45,10 +51,18 @@ fn id(name: &str) -> ObjectId {
 impl Bench {
     fn with(kinds: Vec<Box<dyn ScalerReconciler>>, scaler: &str, mut reference: Value) -> Self {
         let mut scaler: Value = serde_saphyr::from_str(scaler).unwrap();
-        (scaler["metadata"]["name"], scaler["metadata"]["namespace"]) = (json!("web"), json!("shop"));
-        (reference["kind"], reference["name"]) = (scaler["kind"].clone(), json!("web"));
-        let spec = json!({"targetRef": {"name": "app"}, "autoscalerRef": reference});
-        let canary = json!({"apiVersion": "flagger.app/v1beta1", "kind": "Canary", "metadata": {"name": "c", "namespace": "shop"}, "spec": spec});
+        scaler["metadata"]["name"] = json!("web");
+        scaler["metadata"]["namespace"] = json!("shop");
+
+        reference["kind"] = scaler["kind"].clone();
+        reference["name"] = json!("web");
+        let canary = json!({
+            "apiVersion": "flagger.app/v1beta1",
+            "kind": "Canary",
+            "metadata": {"name": "c", "namespace": "shop"},
+            "spec": {"targetRef": {"name": "app"}, "autoscalerRef": reference},
+        });
+
         let scalers = resource(scaler["apiVersion"].as_str().unwrap(), scaler["kind"].as_str().unwrap());
         let mut sim = Sim::sharded(world(kinds), Default::default()).with(scaler).with(canary);
         sim.settle();
@@ -73,6 +87,20 @@ impl Bench {
         self.edit("c", json!({"status": {"phase": phase, "lastAppliedSpec": applied, "lastPromotedSpec": promoted}}));
     }
 
+    /// Promotes a revision that changes only this ConfigMap digest. Returns the number of writes.
+    fn promote_config(&mut self, digest: &str) -> usize {
+        self.edit("c", json!({"status": {"phase": "Succeeded", "trackedConfigs": {"configmap/app": digest}}}))
+    }
+
+    /// Returns the number of writes.
+    fn record_configs(&mut self, text: &str) -> usize {
+        self.edit("web-primary", json!({"metadata": {"annotations": {PROMOTED_CONFIGS: text}}}))
+    }
+
+    fn recorded_configs(&self) -> Value {
+        self.get("web-primary")["metadata"]["annotations"][PROMOTED_CONFIGS].take()
+    }
+
     fn is_paused(&self) -> bool {
         self.get("web")["metadata"]["annotations"][PAUSED] == "0"
     }
@@ -92,9 +120,13 @@ fn a_scaled_object_is_copied_whole_and_aimed_at_the_primary() {
         "maxReplicaCount": 9,
         "initialCooldownPeriod": 7,
         "advanced": {"horizontalPodAutoscalerConfig": {"name": "hpa-primary"}},
-        "triggers": [{"name": "rps", "metadata": {"query": "rate(app-primary) + rate(app-primary)"}}, {"type": "cpu", "metadata": {"value": "50"}}],
+        "triggers": [
+            {"name": "rps", "metadata": {"query": "rate(app-primary) + rate(app-primary)"}},
+            {"type": "cpu", "metadata": {"value": "50"}},
+        ],
     });
-    assert_eq!((&primary["spec"], &primary["metadata"]["labels"]), (&spec, &json!({"team": "a"})));
+    assert_eq!(primary["spec"], spec);
+    assert_eq!(primary["metadata"]["labels"], json!({"team": "a"}));
     assert_eq!(primary["metadata"]["ownerReferences"][0]["name"], "c");
 
     for (queries, query) in [(json!({"rps": "mine"}), "mine"), (json!({}), "rate(app) + rate(app-canary)")] {
@@ -107,11 +139,17 @@ fn a_scaled_object_is_copied_whole_and_aimed_at_the_primary() {
 fn the_users_scaler_runs_only_while_a_revision_is_tried() {
     let mut bench = Bench::new(KEDA);
     assert!(bench.is_paused());
-    let phases =
-        [("Initialized", true), ("Waiting", true), ("Progressing", false), ("Waiting", false), ("Promoting", false)];
-    for (phase, paused) in
-        phases.into_iter().chain([("Finalising", true), ("Succeeded", true), ("Progressing", false), ("Failed", true)])
-    {
+    for (phase, paused) in [
+        ("Initialized", true),
+        ("Waiting", true),
+        ("Progressing", false),
+        ("Waiting", false),
+        ("Promoting", false),
+        ("Finalising", true),
+        ("Succeeded", true),
+        ("Progressing", false),
+        ("Failed", true),
+    ] {
         bench.phase(phase, "a", "a");
         assert_eq!(bench.is_paused(), paused, "{phase}");
     }
@@ -122,30 +160,30 @@ fn an_edit_reaches_the_primary_with_the_next_promotion_even_an_unseen_one() {
     let mut bench = Bench::new(HPA);
     assert_eq!(bench.get("web-primary")["metadata"]["annotations"]["note"], Value::Null);
     bench.phase("Initialized", "a", "a");
-    let most = |bench: &Bench| bench.get("web-primary")["spec"]["maxReplicas"].clone();
+    let max_replicas = |bench: &Bench| bench.get("web-primary")["spec"]["maxReplicas"].clone();
     assert_eq!(
         bench.edit("web", json!({"metadata": {"labels": {"new": "x"}}, "spec": {"maxReplicas": 4, "behavior": null}})),
         0
     );
     bench.phase("Progressing", "b", "a");
     bench.phase("Failed", "b", "a");
-    assert_eq!(most(&bench), 3);
+    assert_eq!(max_replicas(&bench), 3);
 
     bench.edit("web-primary", json!({"metadata": {"labels": {"own": "y"}}}));
     bench.phase("Promoting", "c", "a");
     let primary = bench.get("web-primary");
-    assert_eq!((most(&bench), &primary["spec"]["behavior"]), (json!(4), &Value::Null));
+    assert_eq!((max_replicas(&bench), &primary["spec"]["behavior"]), (json!(4), &Value::Null));
     assert_eq!(primary["metadata"]["labels"], json!({"new": "x", "own": "y"}));
 
     bench.phase("Finalising", "c", "a");
     bench.edit("web", json!({"spec": {"maxReplicas": 5}}));
     bench.phase("Succeeded", "c", "c");
-    assert_eq!(most(&bench), 4);
+    assert_eq!(max_replicas(&bench), 4);
     bench.phase("Succeeded", "d", "d");
-    assert_eq!(most(&bench), 5);
+    assert_eq!(max_replicas(&bench), 5);
     bench.edit("web", json!({"spec": {"maxReplicas": 6}}));
     bench.edit("c", json!({"status": {"trackedConfigs": {"configmap/app": "e"}}}));
-    assert_eq!(most(&bench), 6);
+    assert_eq!(max_replicas(&bench), 6);
     bench.sim.patch(&bench.scalers, &id("web"), &json!({"status": {"currentReplicas": 2}}));
     assert_eq!(bench.sim.settle().passes(), 0);
 }
@@ -180,6 +218,50 @@ fn what_is_in_the_way_is_told_once_and_left_alone() {
     assert_eq!(bench.edit("c", json!({"spec": {"autoscalerRef": {"kind": "Magic"}}})), 1);
     assert!(bench.sim.advance(std::time::Duration::from_secs(3600)).writes().is_empty());
     assert!(["ScalerNotFound", "UnsupportedScaler"].iter().all(|reason| bench.warnings().contains(&json!(reason))));
+}
+
+#[test]
+fn the_record_of_a_promotion_is_written_as_the_first_release_reads_it() {
+    let mut bench = Bench::new(HPA);
+    bench.phase("Succeeded", "a", "a");
+    bench.edit("c", json!({"status": {"trackedConfigs": {"secret/key": "2", "configmap/app": "1"}}}));
+    assert_eq!(
+        bench.get("web-primary")["metadata"]["annotations"],
+        json!({"shoal.dev/promoted-spec": "a", PROMOTED_CONFIGS: r#"{"configmap/app":"1","secret/key":"2"}"#})
+    );
+}
+
+#[test]
+fn unknown_fields_of_the_record_are_no_promotion_and_outlive_one() {
+    let mut bench = Bench::new(HPA);
+    bench.promote_config("1");
+    bench.edit("web", json!({"spec": {"maxReplicas": 4}}));
+    assert_eq!(bench.record_configs(r#"{"formatVersion": 1, "later": [7], "configmap/app": "1"}"#), 0);
+
+    bench.promote_config("2");
+    assert_eq!(bench.get("web-primary")["spec"]["maxReplicas"], 4);
+    assert_eq!(bench.recorded_configs(), r#"{"configmap/app":"2","formatVersion":1,"later":[7]}"#);
+}
+
+#[test]
+fn a_record_in_a_newer_format_stops_its_primary_and_a_damaged_one_is_replaced() {
+    let mut bench = Bench::new(KEDA);
+    bench.promote_config("1");
+    bench.edit("web", json!({"spec": {"maxReplicaCount": 4}}));
+
+    let newer = r#"{"formatVersion":2,"digests":["1"]}"#;
+    bench.record_configs(newer);
+    bench.promote_config("2");
+    assert_eq!(bench.recorded_configs(), newer);
+    assert_eq!(bench.get("web-primary")["spec"]["maxReplicaCount"], 3);
+    assert_eq!(bench.warnings(), ["NewerFormat"]);
+
+    bench.phase("Progressing", "b", "a");
+    assert!(!bench.is_paused(), "a revision under trial still gets its scaler");
+
+    bench.record_configs("{");
+    bench.promote_config("2");
+    assert_eq!(bench.recorded_configs(), r#"{"configmap/app":"2"}"#);
 }
 
 /// All that a third kind takes.

@@ -1,0 +1,81 @@
+//! What is watched. A Canary, its scaler and the primary share a key, and so a shard.
+
+use serde::Deserialize;
+use serde_json::Value;
+use shoal_runtime::{Handle, Input, World, kube::api::ObjectMeta};
+
+use crate::{
+    canary::{self, Canary, StoredCanary},
+    reconciler::ScalerReconciler,
+    scaler::{PRIMARY_SUFFIX, Scaler},
+};
+
+pub(crate) struct Inputs {
+    pub canaries: Handle<Canary>,
+    kinds: Vec<Kind>,
+}
+
+/// One kind of scaler, and its objects.
+pub(crate) struct Kind {
+    pub reconciler: Box<dyn ScalerReconciler>,
+    pub scalers: Handle<ObservedScaler>,
+}
+
+impl Inputs {
+    pub fn declare(world: &mut World, reconcilers: Vec<Box<dyn ScalerReconciler>>) -> Self {
+        let canaries = Input::filtered_as(canary::resource()).key(canary_key).project(Canary::from);
+        let canaries = world.input(canaries.optional().targeted());
+
+        let mut kinds = Vec::new();
+        for reconciler in reconcilers {
+            let scalers = Input::filtered_as(reconciler.resource()).key(scaler_key).project(ObservedScaler::from);
+            kinds.push(Kind { reconciler, scalers: world.input(scalers.optional().targeted()) });
+        }
+        Self { canaries, kinds }
+    }
+
+    pub fn kind(&self, name: &str) -> Option<&Kind> {
+        self.kinds.iter().find(|kind| kind.scalers.resource().kind == name)
+    }
+}
+
+/// A scaler as the API server sends it.
+#[derive(Deserialize)]
+struct StoredScaler {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Value,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct ObservedScaler {
+    pub scaler: Scaler,
+    pub controller_uid: Option<String>,
+}
+
+impl From<StoredScaler> for ObservedScaler {
+    fn from(StoredScaler { metadata, spec }: StoredScaler) -> Self {
+        let mut owners = metadata.owner_references.into_iter().flatten();
+        let controller = owners.find(|owner| owner.controller == Some(true));
+        let scaler = Scaler {
+            labels: metadata.labels.unwrap_or_default(),
+            annotations: metadata.annotations.unwrap_or_default(),
+            spec,
+        };
+        Self { scaler, controller_uid: controller.map(|owner| owner.uid) }
+    }
+}
+
+fn canary_key(canary: &StoredCanary) -> Option<String> {
+    // One with no scaler needs a shard too, since it may still have the finalizer.
+    let name = canary.scaler_name().or(canary.metadata.name.as_deref())?;
+    Some(key(canary.metadata.namespace.as_deref()?, name))
+}
+
+fn scaler_key(scaler: &StoredScaler) -> Option<String> {
+    Some(key(scaler.metadata.namespace.as_deref()?, scaler.metadata.name.as_deref()?))
+}
+
+fn key(namespace: &str, scaler: &str) -> String {
+    format!("{namespace}/{}", scaler.trim_end_matches(PRIMARY_SUFFIX))
+}
