@@ -10,6 +10,8 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
+const POD_UID_LABEL: &str = "io.kubernetes.pod.uid";
+
 pub(crate) struct Sandbox {
     pub id: String,
     /// The path of its network namespace, on the host.
@@ -57,26 +59,36 @@ struct StatusReply {
     info: BTreeMap<String, String>,
 }
 
+pub(crate) async fn sandbox(socket: &Path, pod_uid: &str) -> Result<Sandbox> {
+    let channel = Endpoint::from_shared(format!("unix://{}", socket.display()))?.connect().await?;
+    let mut runtime = Grpc::new(channel);
+
+    let filter = Filter { state: Some(()), labels: [(POD_UID_LABEL.into(), pod_uid.into())].into() };
+    let mut ready: ListReply = call(&mut runtime, "ListPodSandbox", ListRequest { filter: Some(filter) }).await?;
+    let id = ready.items.pop().context("none is ready")?.id;
+
+    let request = StatusRequest { id: id.clone(), verbose: true };
+    let status: StatusReply = call(&mut runtime, "PodSandboxStatus", request).await?;
+    let details = status.info.get("info").context("the runtime gives no details of it")?;
+    let netns = network_namespace(&serde_json::from_str(details)?).context("it has no network namespace")?;
+    Ok(Sandbox { id, netns })
+}
+
+fn network_namespace(details: &Value) -> Option<String> {
+    let namespaces = details["runtimeSpec"]["linux"]["namespaces"].as_array()?;
+    let network = namespaces.iter().find(|namespace| namespace["type"] == "network")?;
+    network["path"].as_str().map(Into::into)
+}
+
 async fn call<R: Message + Default + 'static>(
-    grpc: &mut Grpc<Channel>,
+    runtime: &mut Grpc<Channel>,
     method: &str,
     request: impl Message + 'static,
 ) -> Result<R> {
-    grpc.ready().await?;
+    runtime.ready().await?;
     let path = format!("/runtime.v1.RuntimeService/{method}").try_into()?;
-    let reply = grpc.unary(tonic::Request::new(request), path, tonic_prost::ProstCodec::default()).await;
-    Ok(reply.map_err(|status| anyhow!("{method}: {}", status.message()))?.into_inner())
-}
-
-pub(crate) async fn sandbox(socket: &Path, pod_uid: &str) -> Result<Sandbox> {
-    let mut grpc = Grpc::new(Endpoint::from_shared(format!("unix://{}", socket.display()))?.connect().await?);
-    let filter = Filter { state: Some(()), labels: [("io.kubernetes.pod.uid".into(), pod_uid.into())].into() };
-    let mut listed: ListReply = call(&mut grpc, "ListPodSandbox", ListRequest { filter: Some(filter) }).await?;
-    let id = listed.items.pop().context("none is ready")?.id;
-    let status: StatusReply =
-        call(&mut grpc, "PodSandboxStatus", StatusRequest { id: id.clone(), verbose: true }).await?;
-    let info: Value = serde_json::from_str(status.info.get("info").context("the runtime gives no details of it")?)?;
-    let mut namespaces = info["runtimeSpec"]["linux"]["namespaces"].as_array().into_iter().flatten();
-    let netns = namespaces.find(|one| one["type"] == "network").and_then(|one| one["path"].as_str());
-    Ok(Sandbox { id, netns: netns.context("it has no network namespace")?.into() })
+    match runtime.unary(tonic::Request::new(request), path, tonic_prost::ProstCodec::default()).await {
+        Ok(reply) => Ok(reply.into_inner()),
+        Err(status) => Err(anyhow!("{method}: {}", status.message())),
+    }
 }

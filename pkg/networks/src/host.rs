@@ -3,60 +3,85 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use crate::{
-    Settings,
-    annotation::Change,
+    change::Change,
     cri,
-    multus::{Command, Delegate},
-    planner::{Done, Job},
+    job::{Failure, Job, Outcome, Task},
+    multus::Delegate,
+    settings::Settings,
 };
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
-async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(CALL_TIMEOUT, call).await.context("no answer in time")?
+pub(crate) async fn perform(settings: Arc<Settings>, job: Job) -> Outcome {
+    match in_time(cri::sandbox(&settings.cri_socket, &job.uid)).await {
+        Ok(sandbox) => {
+            let socket = &settings.multus_socket;
+            run_tasks(&Delegate { socket, sandbox: &sandbox, pod: &job.pod, uid: &job.uid }, &job.tasks).await
+        }
+        Err(error) => {
+            let message = format!("cannot find the pod's sandbox through {}: {error:#}", settings.cri_socket.display());
+            let failure = job.tasks.first().map(|task| Failure { change: task.change.clone(), message });
+            Outcome { failure, ..Outcome::default() }
+        }
+    }
 }
 
 /// Stops at the first failure. If that is an addition's, the job's additions are undone.
-pub(crate) async fn perform(settings: Arc<Settings>, job: Job) -> Done {
-    let mut done = Done::default();
-    let sandbox = match in_time(cri::sandbox(&settings.cri_socket, &job.uid)).await {
-        Ok(sandbox) => sandbox,
-        Err(error) => {
-            let why = format!("cannot find the pod's sandbox through {}: {error:#}", settings.cri_socket.display());
-            return Done { failure: job.changes.first().map(|(change, _)| (change.clone(), why)), ..done };
+async fn run_tasks(delegate: &Delegate<'_>, tasks: &[Task]) -> Outcome {
+    let mut outcome = Outcome::default();
+    for (index, task) in tasks.iter().enumerate() {
+        let Err(error) = run_task(delegate, task, &mut outcome).await else { continue };
+        let message = format!("{error:#}");
+
+        if let Change::Add(_) = task.change {
+            // The failed one is undone too, since a plugin may leave part of its work. But a plugin
+            // deletes by name, and an interface that was there before is not ours.
+            let was_there_before = message.contains("exists");
+            let ours = if was_there_before { &tasks[..index] } else { &tasks[..=index] };
+            undo_additions(delegate, ours, &mut outcome).await;
         }
-    };
-    let delegate = Delegate { socket: &settings.multus_socket, sandbox: &sandbox, pod: &job.pod, uid: &job.uid };
-    let mut tried = Vec::new();
-    for (change, config) in &job.changes {
-        let result = match change {
-            Change::Add(request) => {
-                tried.push((request, config));
-                in_time(delegate.add(request, config))
-                    .await
-                    .map(|added| done.added.push(added))
-                    .with_context(|| format!("cannot add {} of {}", request.interface, request.network()))
-            }
-            Change::Remove(one) => in_time(delegate.call(Command::Del, &one.interface, config, None))
+        outcome.failure = Some(Failure { change: task.change.clone(), message });
+        break;
+    }
+    outcome
+}
+
+async fn run_task(delegate: &Delegate<'_>, task: &Task, outcome: &mut Outcome) -> Result<()> {
+    match &task.change {
+        Change::Add(addition) => {
+            let attachment = in_time(delegate.add(addition, &task.config))
                 .await
-                .map(|_| done.removed.push(one.clone()))
-                .with_context(|| format!("cannot remove {} of {}", one.interface, one.name)),
-        };
-        if let Err(error) = result {
-            let why = format!("{error:#}");
-            // A plugin deletes by name, and an interface that was there before is not ours.
-            tried.pop_if(|_| matches!(change, Change::Add(_)) && why.contains("exists"));
-            done.failure = Some((change.clone(), why));
-            break;
+                .with_context(|| format!("cannot add {} of {}", addition.interface, addition.network))?;
+            outcome.added.push(attachment);
+        }
+        Change::Remove(attachment) => {
+            remove(delegate, &attachment.interface, &task.config)
+                .await
+                .with_context(|| format!("cannot remove {} of {}", attachment.interface, attachment.network))?;
+            outcome.removed.push(attachment.clone());
         }
     }
-    // The failed one too: a plugin may leave part of its work.
-    for (request, config) in tried.into_iter().rev().filter(|_| matches!(done.failure, Some((Change::Add(_), _)))) {
-        if in_time(delegate.call(Command::Del, &request.interface, config, None)).await.is_ok() {
-            done.added.retain(|one| one.interface != request.interface);
+    Ok(())
+}
+
+/// An interface that cannot be removed stays in the outcome, so that the status has it.
+async fn undo_additions(delegate: &Delegate<'_>, tasks: &[Task], outcome: &mut Outcome) {
+    for task in tasks.iter().rev() {
+        if let Change::Add(addition) = &task.change
+            && remove(delegate, &addition.interface, &task.config).await.is_ok()
+        {
+            outcome.added.retain(|attachment| attachment.interface != addition.interface);
         }
     }
-    done
+}
+
+async fn remove(delegate: &Delegate<'_>, interface: &str, config: &Value) -> Result<()> {
+    in_time(delegate.remove(interface, config)).await
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(CALL_TIMEOUT, call).await.context("no answer in time")?
 }
