@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shoal_runtime::{
+    ObjectId,
     k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector,
     kube::{
         api::{ApiResource, GroupVersionKind},
@@ -11,7 +12,11 @@ use shoal_runtime::{
     },
 };
 
+use crate::problem::Problem;
+
 pub(crate) const GROUP: &str = "gateway.networking.k8s.io";
+pub(crate) const TLS_ROUTE: &str = "TLSRoute";
+const CORE_GROUP: &str = "";
 
 pub(crate) fn resource(kind: &str, plural: &str) -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(GROUP, "v1", kind), plural)
@@ -36,33 +41,33 @@ pub(crate) struct Gateway {
 pub(crate) struct Listener {
     pub name: String,
     pub hostname: Option<String>,
-    pub port: u16,
-    pub protocol: String,
-    pub tls: Tls,
-    pub allowed_routes: AllowedRoutes,
+    port: u16,
+    protocol: String,
+    tls: Tls,
+    allowed_routes: AllowedRoutes,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
-pub(crate) struct Tls {
+struct Tls {
     mode: Option<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(crate) struct AllowedRoutes {
-    namespaces: Namespaces,
-    kinds: Vec<Reference>,
+struct AllowedRoutes {
+    namespaces: AllowedNamespaces,
+    kinds: Vec<RouteKind>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Namespaces {
-    from: From,
+struct AllowedNamespaces {
+    from: FromNamespaces,
     selector: Option<LabelSelector>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
-enum From {
+enum FromNamespaces {
     #[default]
     Same,
     All,
@@ -71,95 +76,190 @@ enum From {
     None,
 }
 
+#[derive(Debug, PartialEq, Deserialize)]
+struct RouteKind {
+    group: Option<String>,
+    kind: Option<String>,
+}
+
+impl RouteKind {
+    fn is_tls_route(&self) -> bool {
+        is_or_defaults_to(&self.group, GROUP) && self.kind.as_deref() == Some(TLS_ROUTE)
+    }
+}
+
+/// The namespace that a route is in.
+#[derive(Clone, Copy)]
+pub(crate) struct RouteNamespace<'a> {
+    pub name: &'a str,
+    /// `None` until the Namespace has been seen.
+    pub labels: Option<&'a BTreeMap<String, String>>,
+}
+
 impl Listener {
-    /// The reason and message, if it cannot be served.
-    pub fn refusal(&self) -> Option<(&'static str, &'static str)> {
+    /// Why it cannot be served, if it cannot.
+    pub fn refusal(&self) -> Option<Problem> {
         match (self.protocol.as_str(), self.tls.mode.as_deref()) {
             ("TLS", Some("Passthrough")) => None,
-            ("TLS", _) => Some(("UnsupportedValue", "Only tls.mode Passthrough is supported")),
-            _ => Some(("UnsupportedProtocol", "Only protocol TLS is supported")),
+            ("TLS", _) => Some(Problem::new("UnsupportedValue", "Only tls.mode Passthrough is supported")),
+            _ => Some(Problem::new("UnsupportedProtocol", "Only protocol TLS is supported")),
         }
     }
 
-    /// Whether `allowedRoutes.kinds` has TLSRoute, and whether it has any other.
-    pub fn kinds(&self) -> (bool, bool) {
+    pub fn takes_tls_routes(&self) -> bool {
         let kinds = &self.allowed_routes.kinds;
-        let own = kinds.iter().filter(|one| one.is((GROUP, "TLSRoute"), (GROUP, ""))).count();
-        (self.protocol == "TLS" && (kinds.is_empty() || own > 0), own < kinds.len())
+        let allows_them = kinds.is_empty() || kinds.iter().any(RouteKind::is_tls_route);
+        self.protocol == "TLS" && allows_them
     }
 
-    pub fn admits(&self, same_namespace: bool, labels: Option<&BTreeMap<String, String>>) -> bool {
-        let Namespaces { from, selector } = &self.allowed_routes.namespaces;
-        let selected = || Some(Selector::try_from(selector.clone()?).ok()?.matches(labels?));
-        let allowed = match from {
-            From::Same => same_namespace,
-            From::All => true,
-            From::Selector => selected() == Some(true),
-            From::None => false,
-        };
-        allowed && self.refusal().is_none() && self.kinds().0
+    pub fn names_other_kinds(&self) -> bool {
+        !self.allowed_routes.kinds.iter().all(RouteKind::is_tls_route)
+    }
+
+    pub fn admits(&self, gateway_namespace: &str, route: RouteNamespace<'_>) -> bool {
+        self.refusal().is_none()
+            && self.takes_tls_routes()
+            && self.allowed_routes.namespaces.include(gateway_namespace, route)
+    }
+}
+
+impl AllowedNamespaces {
+    fn include(&self, gateway_namespace: &str, route: RouteNamespace<'_>) -> bool {
+        match self.from {
+            FromNamespaces::Same => route.name == gateway_namespace,
+            FromNamespaces::All => true,
+            FromNamespaces::Selector => route.labels.is_some_and(|labels| self.select(labels)),
+            FromNamespaces::None => false,
+        }
+    }
+
+    /// A selector that is absent or invalid selects nothing.
+    fn select(&self, labels: &BTreeMap<String, String>) -> bool {
+        let Some(selector) = self.selector.clone() else { return false };
+        Selector::try_from(selector).is_ok_and(|selector| selector.matches(labels))
     }
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Route {
-    pub parent_refs: Vec<Reference>,
+    pub parent_refs: Vec<ParentRef>,
     pub hostnames: Vec<String>,
-    rules: Vec<Rule>,
+    rules: Vec<RouteRule>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Rule {
-    backend_refs: Vec<Reference>,
+struct RouteRule {
+    backend_refs: Vec<BackendRef>,
 }
 
 impl Route {
-    pub fn backends(&self) -> impl Iterator<Item = &Reference> {
+    pub fn backends(&self) -> impl Iterator<Item = &BackendRef> {
         self.rules.iter().flat_map(|rule| &rule.backend_refs)
     }
 }
 
-/// A parent, a backend, a kind, or one side of a grant.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// It is written back into the route's status as it was given.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Reference {
+pub(crate) struct ParentRef {
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kind: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-    pub name: String,
+    namespace: Option<String>,
+    name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub section_name: Option<String>,
+    section_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub port: Option<u16>,
-    #[serde(skip_serializing)]
-    pub weight: Option<u32>,
+    port: Option<u16>,
 }
 
-impl Reference {
-    /// Each pair is a group and a kind.
-    pub fn is(&self, wanted: (&str, &str), default: (&str, &str)) -> bool {
-        (self.group.as_deref().unwrap_or(default.0), self.kind.as_deref().unwrap_or(default.1)) == wanted
+impl ParentRef {
+    /// `None` if the parent is of another kind.
+    pub fn gateway(&self, route_namespace: &str) -> Option<ObjectId> {
+        let is_gateway = is_or_defaults_to(&self.group, GROUP) && is_or_defaults_to(&self.kind, "Gateway");
+        is_gateway.then(|| ObjectId::namespaced(self.namespace.as_deref().unwrap_or(route_namespace), &self.name))
+    }
+
+    pub fn names(&self, listener: &Listener) -> bool {
+        self.section_name.as_ref().is_none_or(|name| *name == listener.name)
+            && self.port.is_none_or(|port| port == listener.port)
     }
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
+pub(crate) struct BackendRef {
+    group: Option<String>,
+    kind: Option<String>,
+    namespace: Option<String>,
+    pub name: String,
+    pub port: Option<u16>,
+    weight: Option<u32>,
+}
+
+impl BackendRef {
+    pub fn is_service(&self) -> bool {
+        is_or_defaults_to(&self.group, CORE_GROUP) && is_or_defaults_to(&self.kind, "Service")
+    }
+
+    pub fn namespace<'a>(&'a self, route_namespace: &'a str) -> &'a str {
+        self.namespace.as_deref().unwrap_or(route_namespace)
+    }
+
+    pub fn weight(&self) -> u32 {
+        self.weight.unwrap_or(1)
+    }
+}
+
+/// A ReferenceGrant.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
 pub(crate) struct Grant {
-    from: Vec<Reference>,
-    to: Vec<Reference>,
+    from: Vec<GrantFrom>,
+    to: Vec<GrantTo>,
 }
 
 impl Grant {
     pub fn permits(&self, route_namespace: &str, service: &str) -> bool {
-        let from = |one: &Reference| {
-            one.is((GROUP, "TLSRoute"), ("", "")) && one.namespace.as_deref() == Some(route_namespace)
-        };
-        let to = |one: &Reference| one.is(("", "Service"), ("", "")) && ["", service].contains(&one.name.as_str());
-        self.from.iter().any(from) && self.to.iter().any(to)
+        self.from.iter().any(|from| from.covers_routes_in(route_namespace))
+            && self.to.iter().any(|to| to.covers_service(service))
     }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct GrantFrom {
+    group: String,
+    kind: String,
+    namespace: String,
+}
+
+impl GrantFrom {
+    fn covers_routes_in(&self, namespace: &str) -> bool {
+        self.group == GROUP && self.kind == TLS_ROUTE && self.namespace == namespace
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct GrantTo {
+    group: String,
+    kind: String,
+    /// Without one, the grant is for all objects of the kind.
+    name: Option<String>,
+}
+
+impl GrantTo {
+    fn covers_service(&self, service: &str) -> bool {
+        let covers_name = self.name.as_deref().is_none_or(|name| name.is_empty() || name == service);
+        self.group == CORE_GROUP && self.kind == "Service" && covers_name
+    }
+}
+
+fn is_or_defaults_to(field: &Option<String>, default: &str) -> bool {
+    field.as_deref().is_none_or(|value| value == default)
 }

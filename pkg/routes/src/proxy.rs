@@ -1,20 +1,20 @@
 //! The data plane: one coalesced pass with no Lease, which keeps this process's NGINX current.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{process::ExitStatus, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
-use shoal_runtime::{Gauge, Shards, World};
+use shoal_runtime::{Gauge, Metrics, Replica, World};
 use tokio::{
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     sync::Mutex,
 };
 use tracing::{error, info};
 
 use crate::{
-    Settings,
     inputs::{Inputs, Role},
-    nginx::Nginx,
+    nginx::{Loaded, Nginx},
     resolve::{Scene, resolve},
+    settings::{Listen, Settings},
     table::Table,
 };
 
@@ -25,83 +25,103 @@ pub const CURRENT: &str = "shoal_proxy_config_current";
 const RETRY: Duration = Duration::from_secs(5);
 const SUBJECT: &str = "nginx";
 
-/// Where a proxy takes traffic.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Listen {
-    /// Plain HTTP.
-    pub http: SocketAddr,
-    /// HTTPS for Ingresses, and passthrough for TLSRoutes.
-    pub tls: SocketAddr,
+/// Runs `nginx` from PATH until the replica leaves. It is an error if NGINX ends by itself.
+pub async fn proxy(replica: &Replica, settings: Settings, listen: Listen) -> anyhow::Result<()> {
+    let nginx = Arc::new(Mutex::new(Nginx::new(listen).await?));
+    let child_exits = signal(SignalKind::child())?;
+
+    let loader = Loader { nginx: nginx.clone(), metrics: replica.metrics().clone() };
+    let world = world(settings, move |table| loader.clone().load(table));
+    let result = tokio::select! {
+        result = replica.run_local(world) => result.map_err(Into::into),
+        status = exit_of(&nginx, child_exits) => Err(anyhow!("NGINX ended with {status}")),
+    };
+
+    nginx.lock().await.stop().await;
+    result
 }
 
-impl Listen {
-    /// The two addresses.
-    pub fn new(http: SocketAddr, tls: SocketAddr) -> Self {
-        Self { http, tls }
+/// Each test of a configuration is a child too, so a signal alone does not mean that NGINX has ended.
+async fn exit_of(nginx: &Mutex<Nginx>, mut child_exits: Signal) -> ExitStatus {
+    loop {
+        child_exits.recv().await;
+        if let Some(status) = nginx.lock().await.exited() {
+            return status;
+        }
     }
 }
 
-/// `load` says whether the table is now served.
+/// What NGINX serves after it was given a table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Serving {
+    Current,
+    Stale,
+}
+
 fn world<F>(settings: Settings, load: impl Fn(Table) -> F + Send + Sync + 'static) -> World
 where
-    F: Future<Output = bool> + Send + 'static,
+    F: Future<Output = Serving> + Send + 'static,
 {
     let mut world = World::new("proxy").min_interval(settings.min_interval).resync(Duration::MAX);
-    let (inputs, load, mut last) = (Inputs::declare(&mut world, &settings, Role::Proxy), world.effect(load), None);
+    let inputs = Inputs::declare(&mut world, &settings, Role::Proxy);
+    let load = world.effect(load);
+
+    let mut last_given = None;
     world.plan(move |view, plan| {
-        if view.result(SUBJECT, load) == Some(&false) {
-            last = None;
+        if view.result(SUBJECT, load) == Some(&Serving::Stale) {
+            last_given = None;
             plan.again_in(RETRY);
         }
         // Only whole passes keep the minimum interval.
-        if view.targets().is_none() {
-            let table = resolve(Scene { view, inputs: &inputs, settings: &settings }).table;
-            if last.as_ref() != Some(&table) {
-                plan.subject(SUBJECT).perform(load, last.insert(table).clone());
-            }
+        if view.targets().is_some() {
+            return;
+        }
+        let table = resolve(Scene { view, inputs: &inputs, settings: &settings }).table;
+        if last_given.as_ref() != Some(&table) {
+            last_given = Some(table.clone());
+            plan.subject(SUBJECT).perform(load, table);
         }
     });
     world
 }
 
-/// Runs `nginx` from PATH until the replica leaves. It is an error if NGINX ends by itself.
-pub async fn proxy(shards: &Shards, settings: Settings, listen: Listen) -> anyhow::Result<()> {
-    let (nginx, mut children) = (Arc::new(Mutex::new(Nginx::new(listen).await?)), signal(SignalKind::child())?);
-    let (own, metrics) = (nginx.clone(), shards.metrics().clone());
-    let load = move |table: Table| {
-        let (nginx, metrics) = (own.clone(), metrics.clone());
-        async move {
-            let (hosts, passthrough) = (table.sites.len(), table.passthrough.len());
-            let result = nginx.lock().await.load(table).await;
-            match &result {
-                Ok(true) => info!(hosts, passthrough, "loaded a configuration"),
-                Ok(false) => {}
-                Err(failure) => {
-                    error!(error = format!("{failure:#}"), "cannot load a configuration; the last one stays")
-                }
-            }
-            metrics.count(RELOADS, "Configurations that NGINX has loaded", matches!(result, Ok(true)).into());
-            if result.is_ok() || metrics.get(CURRENT).is_some() {
-                metrics.set(Gauge::new(CURRENT, "1 if NGINX has the latest configuration", result.is_ok().into()));
-            }
-            result.is_ok()
+/// Gives tables to NGINX, and says in logs and metrics what came of it.
+#[derive(Clone)]
+struct Loader {
+    nginx: Arc<Mutex<Nginx>>,
+    metrics: Metrics,
+}
+
+impl Loader {
+    async fn load(self, table: Table) -> Serving {
+        let hosts = table.sites.len();
+        let passthrough = table.passthrough.len();
+        let result = self.nginx.lock().await.load(table).await;
+
+        let is_reloaded = matches!(result, Ok(Loaded::Changed));
+        if is_reloaded {
+            info!(hosts, passthrough, "loaded a configuration");
         }
-    };
-    let ended = async {
-        loop {
-            children.recv().await;
-            if let Some(status) = nginx.lock().await.exited() {
-                return anyhow!("NGINX ended with {status}");
+        self.metrics.count(RELOADS, "Configurations that NGINX has loaded", is_reloaded.into());
+
+        let serving = match result {
+            Ok(Loaded::Changed | Loaded::Unchanged) => Serving::Current,
+            Err(failure) => {
+                error!(error = format!("{failure:#}"), "cannot load a configuration; the last one stays");
+                Serving::Stale
             }
+        };
+        self.publish(serving);
+        serving
+    }
+
+    fn publish(&self, serving: Serving) {
+        let is_current = serving == Serving::Current;
+        let has_ever_loaded = self.metrics.get(CURRENT).is_some();
+        if is_current || has_ever_loaded {
+            self.metrics.set(Gauge::new(CURRENT, "1 if NGINX has the latest configuration", is_current.into()));
         }
-    };
-    let result = tokio::select! {
-        result = shards.run_local(world(settings, load)) => result.map_err(Into::into),
-        error = ended => Err(error),
-    };
-    nginx.lock().await.stop().await;
-    result
+    }
 }
 
 #[cfg(test)]

@@ -9,31 +9,55 @@ use std::{
 
 /// NGINX before 1.23 keeps a location's length in one byte.
 const LONGEST_PATH: usize = 250;
+const LONGEST_HOST: usize = 253;
+const LONGEST_LABEL: usize = 63;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Table {
     pub sites: BTreeMap<Host, Site>,
     /// For hosts that no site has.
     pub fallback: Option<Endpoints>,
-    /// Each share's weight and endpoints. A share with none is refused.
-    pub passthrough: BTreeMap<Host, Vec<(u32, Endpoints)>>,
+    pub passthrough: BTreeMap<Host, Vec<Share>>,
+}
+
+impl Table {
+    pub fn certificates(&self) -> impl Iterator<Item = &Certificate> {
+        self.sites.values().filter_map(|site| site.certificate.as_ref())
+    }
 }
 
 pub(crate) type Endpoints = BTreeSet<SocketAddr>;
 
+/// One backend's part of a host's connections. If it has no endpoints, they are refused.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Share {
+    pub weight: u32,
+    pub endpoints: Endpoints,
+}
+
+/// What is served over HTTP and HTTPS for one host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Site {
     pub certificate: Option<Certificate>,
-    pub paths: Vec<(Path, Match, Endpoints)>,
+    pub rules: Vec<Rule>,
     /// For paths that nothing matches.
     pub fallback: Option<Endpoints>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Rule {
+    pub path: Path,
+    pub matching: Match,
+    pub endpoints: Endpoints,
 }
 
 /// In the order in which they win a tie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Match {
     Exact,
+    /// A prefix of whole segments.
     Segments,
+    /// A prefix that may end anywhere.
     Text,
 }
 
@@ -59,12 +83,9 @@ pub(crate) struct Host(String);
 
 impl Host {
     pub fn new(text: &str) -> Option<Self> {
-        let is_label = |label: &str| {
-            (1..64).contains(&label.len())
-                && label.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
-        };
-        (text.len() <= 253 && text.strip_prefix("*.").unwrap_or(text).split('.').all(is_label))
-            .then(|| Self(text.into()))
+        let name = text.strip_prefix("*.").unwrap_or(text);
+        let is_valid = text.len() <= LONGEST_HOST && name.split('.').all(is_dns_label);
+        is_valid.then(|| Self(text.into()))
     }
 
     pub fn as_str(&self) -> &str {
@@ -80,6 +101,17 @@ impl Host {
     pub fn covers(&self, other: &Self) -> bool {
         self == other || self.suffix().is_some_and(|suffix| other.0.ends_with(suffix))
     }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+fn is_dns_label(label: &str) -> bool {
+    let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    (1..=LONGEST_LABEL).contains(&label.len()) && label.bytes().all(is_plain)
 }
 
 /// A path as NGINX compares it, which is decoded.

@@ -22,8 +22,10 @@ fn id(key: &str) -> ObjectId {
 
 fn object(kind: &str, key: &str, rest: &str) -> Value {
     let mut object: Value = serde_saphyr::from_str(rest).unwrap();
-    (object["apiVersion"], object["kind"]) = (json!(resource(kind).api_version), json!(kind));
-    (object["metadata"]["name"], object["metadata"]["namespace"]) = (json!(id(key).name()), json!(id(key).namespace()));
+    object["apiVersion"] = json!(resource(kind).api_version);
+    object["kind"] = json!(kind);
+    object["metadata"]["name"] = json!(id(key).name());
+    object["metadata"]["namespace"] = json!(id(key).namespace());
     object
 }
 
@@ -32,13 +34,9 @@ fn status(sim: &Sim, kind: &str, key: &str) -> Value {
 }
 
 fn reasons(holder: &Value) -> String {
-    holder["conditions"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|one| one["reason"].as_str().unwrap())
-        .collect::<Vec<_>>()
-        .join(" ")
+    let conditions = holder["conditions"].as_array().unwrap();
+    let reasons: Vec<_> = conditions.iter().map(|condition| condition["reason"].as_str().unwrap()).collect();
+    reasons.join(" ")
 }
 
 fn sim() -> Sim {
@@ -48,7 +46,11 @@ fn sim() -> Sim {
       gatewayClassName: ours
       listeners:
         - {name: same, port: 443, protocol: TLS, tls: {mode: Passthrough}, hostname: '*.a.test'}
-        - {name: picked, port: 444, protocol: TLS, tls: {mode: Passthrough}, allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {x: z}}}}}
+        - name: picked
+          port: 444
+          protocol: TLS
+          tls: {mode: Passthrough}
+          allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {x: z}}}}
         - {name: ending, port: 445, protocol: TLS, tls: {mode: Terminate}}
         - {name: plain, port: 80, protocol: HTTP, allowedRoutes: {kinds: [{kind: HTTPRoute}]}}";
     [
@@ -95,7 +97,9 @@ fn a_route_is_told_why_it_is_not_attached_or_has_no_backend() {
         assert_eq!(reasons(&status(&sim, "TLSRoute", key)["parents"][0]), expected, "{key}");
     }
     sim.update(object("Namespace", "shop", "metadata: {labels: {x: z}}"));
-    let grant = "spec: {from: [{group: gateway.networking.k8s.io, kind: TLSRoute, namespace: shop}], to: [{group: '', kind: Service}]}";
+    let grant = "spec:
+      from: [{group: gateway.networking.k8s.io, kind: TLSRoute, namespace: shop}]
+      to: [{group: '', kind: Service}]";
     sim.update(object("ReferenceGrant", "edge/g", grant));
     assert_eq!(reasons(&status(&sim, "TLSRoute", "shop/h")["parents"][0]), "Accepted ResolvedRefs");
     sim.delete(&resource("ReferenceGrant"), &id("edge/g"));
@@ -103,15 +107,13 @@ fn a_route_is_told_why_it_is_not_attached_or_has_no_backend() {
     assert_eq!(reasons(&status(&sim, "TLSRoute", "shop/h")["parents"][0]), "Accepted RefNotPermitted");
 
     let gateway = status(&sim, "Gateway", "edge/gate");
-    assert_eq!(
-        (reasons(&gateway).as_str(), &gateway["addresses"][0]["value"]),
-        ("ListenersNotValid Programmed", &json!("192.0.2.1"))
-    );
+    assert_eq!(reasons(&gateway), "ListenersNotValid Programmed");
+    assert_eq!(gateway["addresses"][0]["value"], "192.0.2.1");
     let listeners = gateway["listeners"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|one| format!("{} {}", one["attachedRoutes"], reasons(one)));
+        .map(|listener| format!("{} {}", listener["attachedRoutes"], reasons(listener)));
     let expected = [
         "3 Accepted Programmed ResolvedRefs",
         "1 Accepted Programmed ResolvedRefs",
@@ -129,16 +131,22 @@ fn a_route_is_told_why_it_is_not_attached_or_has_no_backend() {
 #[test]
 fn other_controllers_entries_stay_and_times_change_only_on_a_flip() {
     let mut sim = sim();
-    let route = "{spec: {parentRefs: [{name: foreign}, {name: gate}], hostnames: [x.a.test]}, status: {parents: [{controllerName: example.com/other}]}}";
+    let route = "
+        spec: {parentRefs: [{name: foreign}, {name: gate}], hostnames: [x.a.test]}
+        status: {parents: [{controllerName: example.com/other}]}";
     sim.update(object("TLSRoute", "edge/a", route));
     let first = status(&sim, "TLSRoute", "edge/a");
     assert!(sim.advance(std::time::Duration::from_secs(3600)).writes().is_empty());
     sim.update(object("TLSRoute", "edge/younger", route));
     assert_eq!(sim.list(&resource("Event"))[0]["involvedObject"]["name"], "younger");
     sim.update(object("TLSRoute", "edge/a", "spec: {hostnames: [b.test]}"));
-    let conditions = [first, status(&sim, "TLSRoute", "edge/a")].map(|mut one| one["parents"][1]["conditions"].take());
-    let moved = [0, 1].map(|at| conditions[0][at]["lastTransitionTime"] != conditions[1][at]["lastTransitionTime"]);
-    assert_eq!((moved, &conditions[1][1]["observedGeneration"]), ([true, false], &json!(2)));
+    let second = status(&sim, "TLSRoute", "edge/a");
+    let before = &first["parents"][1]["conditions"];
+    let after = &second["parents"][1]["conditions"];
+    assert_ne!(before[0]["lastTransitionTime"], after[0]["lastTransitionTime"]);
+    assert_eq!(before[1]["lastTransitionTime"], after[1]["lastTransitionTime"]);
+    assert_eq!(after[1]["observedGeneration"], 2);
+
     sim.update(object("TLSRoute", "edge/a", "spec: {parentRefs: [{name: foreign}]}"));
     assert_eq!(status(&sim, "TLSRoute", "edge/a")["parents"], json!([{"controllerName": "example.com/other"}]));
 }
@@ -147,9 +155,8 @@ fn other_controllers_entries_stay_and_times_change_only_on_a_flip() {
 fn the_oldest_ingress_owns_a_host_and_each_problem_is_told_once() {
     let mut sim = sim();
     let rule = |host: &str, path: &str, service: &str| {
-        format!(
-            "{{host: {host}, http: {{paths: [{{path: '{path}', pathType: Prefix, backend: {{service: {{name: {service}, port: {{number: 80}}}}}}}}]}}}}"
-        )
+        let backend = json!({"service": {"name": service, "port": {"number": 80}}});
+        json!({"host": host, "http": {"paths": [{"path": path, "pathType": "Prefix", "backend": backend}]}}).to_string()
     };
     for (key, more, rules) in [
         ("shop/z-first", "", vec![rule("a.test", "/", "web")]),
@@ -172,7 +179,7 @@ fn the_oldest_ingress_owns_a_host_and_each_problem_is_told_once() {
     let events = sim.list(&resource("Event"));
     let mut told: Vec<_> = events
         .iter()
-        .map(|one| format!("{} {}", one["involvedObject"]["name"], one["reason"]).replace('"', ""))
+        .map(|event| format!("{} {}", event["involvedObject"]["name"], event["reason"]).replace('"', ""))
         .collect();
     told.sort();
     let expected = [

@@ -14,8 +14,10 @@ struct Bench {
 
 fn object(version: &str, kind: &str, name: &str, rest: &str) -> Value {
     let mut object: Value = serde_saphyr::from_str(rest).unwrap();
-    (object["apiVersion"], object["kind"]) = (json!(version), json!(kind));
-    (object["metadata"]["name"], object["metadata"]["namespace"]) = (json!(name), json!("ns"));
+    object["apiVersion"] = json!(version);
+    object["kind"] = json!(kind);
+    object["metadata"]["name"] = json!(name);
+    object["metadata"]["namespace"] = json!("ns");
     object
 }
 
@@ -27,11 +29,12 @@ fn ingress(name: &str, host: &str) -> Value {
 
 fn slice(name: &str, service: &str, rest: &str) -> Value {
     let mut slice = object("discovery.k8s.io/v1", "EndpointSlice", name, rest);
-    (slice["addressType"], slice["metadata"]["labels"]) =
-        (json!("IPv4"), json!({"kubernetes.io/service-name": service}));
+    slice["addressType"] = json!("IPv4");
+    slice["metadata"]["labels"] = json!({"kubernetes.io/service-name": service});
     slice
 }
 
+/// The body of a slice with one endpoint.
 fn at(address: &str) -> String {
     format!("{{ports: [{{name: http, port: 8080}}], endpoints: [{{addresses: ['{address}']}}]}}")
 }
@@ -40,8 +43,11 @@ impl Bench {
     fn new() -> Self {
         let loads = Arc::new(Mutex::new(Vec::new()));
         let seen = loads.clone();
-        let world =
-            world(Settings::default(), move |table| (seen.lock().unwrap().push(table), std::future::ready(true)).1);
+        let world = world(Settings::default(), move |table| {
+            seen.lock().unwrap().push(table);
+            std::future::ready(Serving::Current)
+        });
+
         let service =
             object("v1", "Service", "web", "spec: {ports: [{name: http, port: 80}, {name: admin, port: 81}]}");
         let mut sim =
@@ -59,7 +65,8 @@ impl Bench {
     }
 
     fn servers(&self) -> Vec<String> {
-        self.table().sites.values().next().unwrap().paths[0].2.iter().map(ToString::to_string).collect()
+        let site = self.table().sites.into_values().next().unwrap();
+        site.rules[0].endpoints.iter().map(ToString::to_string).collect()
     }
 
     /// Lets 100 ms pass, and no more.
@@ -132,7 +139,8 @@ fn a_burst_reloads_once_an_interval_and_a_lone_change_at_once() {
         assert_eq!(bench.loads(), 2 + round / 10);
     }
     bench.sim.advance(Duration::from_secs(5));
-    assert_eq!((bench.loads(), bench.table().sites.keys().next().unwrap().as_str()), (12, "h99.test"));
+    assert_eq!(bench.loads(), 12);
+    assert_eq!(bench.table().sites.keys().next().unwrap().as_str(), "h99.test");
     bench.sim.put(ingress("a", "lone.test"));
     bench.tick();
     assert_eq!(bench.loads(), 13);

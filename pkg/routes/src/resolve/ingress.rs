@@ -1,153 +1,116 @@
-//! Ingresses: who owns each host, and what is served on it.
+//! Which Ingress gets each host. The oldest does.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, fmt};
 
-use shoal_runtime::{
-    Item, ObjectId,
-    k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend},
+use shoal_runtime::{ObjectId, k8s_openapi::jiff::Timestamp};
+
+use super::{
+    passthrough,
+    resolution::{IngressVerdict, Resolution},
+    scene::Scene,
+    sites,
 };
-
-use super::{Problem, Resolution, Scene, passthrough::Owners};
 use crate::{
-    inputs::{Ingress, Object},
-    table::{Certificate, Endpoints, Host, Match, Path, Site},
+    problem::Problem,
+    table::{Host, Site},
 };
 
-pub(super) fn resolve<'a>(scene: Scene<'a>, passthrough: &Owners<'a>, resolution: &mut Resolution<'a>) {
-    let mut all: Vec<_> =
-        scene.view.iter(&scene.inputs.ingresses).filter_map(|item| Some((item, item.value().spec.as_ref()?))).collect();
-    all.sort_by_key(|(item, _)| (item.created, Reverse(item.uid())));
-    // `None` stands for every host that no rule names.
-    let mut owners = BTreeMap::<Option<Host>, &ObjectId>::new();
-    for (item, ingress) in all {
-        let mut reader = Reader { scene, item, ingress, problems: Vec::new() };
-        let (sites, fallback) = reader.read();
-        let (mut problems, table, mut served) = (reader.problems, &mut resolution.table, false);
-        let mut claim = |host: Option<&Host>, problems: &mut Vec<Problem>| {
-            let owner = *owners.entry(host.cloned()).or_insert(item.id());
-            let what = host.map_or("the default backend".into(), |host| format!("host {}", host.as_str()));
-            problems.extend(
-                (owner != item.id()).then(|| ("HostConflict", format!("{what} belongs to the older Ingress {owner}"))),
-            );
-            served |= owner == item.id();
-            owner == item.id()
-        };
-        if ingress.spec.rules.iter().flatten().next().is_none() && fallback.is_some() && claim(None, &mut problems) {
-            table.fallback = fallback;
+pub(super) fn resolve<'a>(scene: Scene<'a>, passthrough: &passthrough::Owners<'a>, resolution: &mut Resolution<'a>) {
+    let mut oldest_first: Vec<_> = scene.view.iter(&scene.inputs.ingresses).collect();
+    oldest_first.sort_by_key(|item| (item.created, Reverse(item.uid())));
+
+    let mut owners = Owners::default();
+    for item in oldest_first {
+        let Some(ingress) = &item.value().spec else { continue };
+        let sites = sites::read(scene, item.id().namespace(), ingress);
+        let mut verdict = IngressVerdict { is_served: false, problems: sites.problems };
+
+        let is_for_unknown_hosts = ingress.rules().is_empty() && sites.default_backend.is_some();
+        if is_for_unknown_hosts {
+            match owners.claim(Claim::DefaultBackend, item.id()) {
+                Ok(()) => {
+                    resolution.table.fallback = sites.default_backend;
+                    verdict.is_served = true;
+                }
+                Err(conflict) => verdict.problems.push(conflict),
+            }
         }
-        for (host, mut site) in sites {
-            if !claim(Some(&host), &mut problems) {
+
+        for (host, mut site) in sites.by_host {
+            if let Err(conflict) = owners.claim(Claim::Host(host.clone()), item.id()) {
+                verdict.problems.push(conflict);
                 continue;
             }
-            // TLS that ends here and TLS that passes through share a port.
-            match passthrough.get(&host).filter(|_| site.certificate.is_some()) {
-                Some((_, since)) if *since < item.created => {
-                    problems.push(("HostConflict", format!("TLS for {} belongs to an older TLSRoute", host.as_str())));
-                    site.certificate = None;
-                }
-                Some((route, _)) => {
-                    table.passthrough.remove(&host);
-                    resolution.lost.entry(route).or_default().push(host.clone());
-                }
-                None => {}
+            if let Err(conflict) = claim_tls(&host, &site, item.created, passthrough, resolution) {
+                verdict.problems.push(conflict);
+                site.certificate = None;
             }
-            table.sites.insert(host, site);
+            resolution.table.sites.insert(host, site);
+            verdict.is_served = true;
         }
-        problems.extend((!served).then(|| ("Rejected", "it has no host of its own, so none of it is served".into())));
-        problems.sort();
-        problems.dedup();
-        resolution.ingresses.insert(item.id(), (served, problems));
+        resolution.ingresses.insert(item.id(), conclude(verdict));
     }
 }
 
-/// Reads one Ingress, and leaves out each part that is bad.
-struct Reader<'a> {
-    scene: Scene<'a>,
-    item: Item<'a, Object<Option<Ingress>>>,
-    ingress: &'a Ingress,
-    problems: Vec<Problem>,
+/// TLS that ends here and TLS that passes through share a port, so only the older keeps a name.
+fn claim_tls<'a>(
+    host: &Host,
+    site: &Site,
+    ingress_created: Timestamp,
+    passthrough: &passthrough::Owners<'a>,
+    resolution: &mut Resolution<'a>,
+) -> Result<(), Problem> {
+    let Some(rival) = passthrough.get(host) else { return Ok(()) };
+    if site.certificate.is_none() {
+        return Ok(());
+    }
+    if rival.created < ingress_created {
+        return Err(Problem::new("HostConflict", format!("TLS for {host} belongs to an older TLSRoute")));
+    }
+
+    resolution.table.passthrough.remove(host);
+    if let Some(verdict) = resolution.routes.get_mut(rival.route) {
+        verdict.lost_hosts.push(host.clone());
+    }
+    Ok(())
 }
 
-impl Reader<'_> {
-    fn keep<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
-        result.map_err(|problem| self.problems.push(problem)).ok()
+fn conclude(mut verdict: IngressVerdict) -> IngressVerdict {
+    if !verdict.is_served {
+        verdict.problems.push(Problem::new("Rejected", "it has no host of its own, so none of it is served"));
     }
+    verdict.problems.sort();
+    verdict.problems.dedup();
+    verdict
+}
 
-    fn own(&self, name: &str) -> ObjectId {
-        ObjectId::namespaced(self.item.id().namespace(), name)
-    }
+/// What only one Ingress can have.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    Host(Host),
+    /// Every host that no rule names.
+    DefaultBackend,
+}
 
-    /// Its sites, and its default backend.
-    fn read(&mut self) -> (BTreeMap<Host, Site>, Option<Endpoints>) {
-        let Ingress { spec, unsupported } = self.ingress;
-        self.problems.extend(
-            unsupported
-                .iter()
-                .map(|key| ("UnsupportedAnnotation", format!("the annotation {key} is not supported, and is ignored"))),
-        );
-        let (mut sites, fallback) =
-            (BTreeMap::<Host, Site>::new(), spec.default_backend.as_ref().map(|backend| self.backend(backend)));
-        for rule in spec.rules.iter().flatten() {
-            let text = rule.host.as_deref().unwrap_or_default();
-            let Some(host) = self.keep(
-                Host::new(text)
-                    .ok_or_else(|| ("InvalidHost", format!("a rule needs a DNS name as its host, not {text:?}"))),
-            ) else {
-                continue;
-            };
-            let paths: Vec<_> =
-                rule.http.iter().flat_map(|http| &http.paths).filter_map(|path| self.path(path)).collect();
-            let new = |host: &Host| Site {
-                certificate: self.certificate(host),
-                paths: Vec::new(),
-                fallback: fallback.clone(),
-            };
-            sites.entry(host).or_insert_with_key(new).paths.extend(paths);
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(host) => write!(f, "host {host}"),
+            Self::DefaultBackend => f.write_str("the default backend"),
         }
-        (sites, fallback)
     }
+}
 
-    fn path(&mut self, rule: &HTTPIngressPath) -> Option<(Path, Match, Endpoints)> {
-        let text = rule.path.as_deref().filter(|path| !path.is_empty()).unwrap_or("/");
-        let path =
-            self.keep(Path::new(text).map_err(|why| ("InvalidPath", format!("the path {text:?} is left out: {why}"))))?;
-        let how = match rule.path_type.as_str() {
-            "Exact" => Match::Exact,
-            "Prefix" => Match::Segments,
-            _ => Match::Text,
-        };
-        Some((path, how, self.backend(&rule.backend)))
-    }
+#[derive(Default)]
+struct Owners<'a>(BTreeMap<Claim, &'a ObjectId>);
 
-    /// A backend that cannot be found keeps its route, and answers 502.
-    fn backend(&mut self, backend: &IngressBackend) -> Endpoints {
-        let found =
-            backend.service.as_ref().ok_or(("BackendNotFound", "only a Service can be a backend".into())).and_then(
-                |service| {
-                    let port = service.port.clone().unwrap_or_default();
-                    self.scene.endpoints(&self.own(&service.name), |name, number| {
-                        port.number == Some(number) || port.name.as_deref() == Some(name)
-                    })
-                },
-            );
-        self.keep(found).unwrap_or_default()
-    }
-
-    fn certificate(&mut self, host: &Host) -> Option<Certificate> {
-        let (all, wildcard) =
-            (self.ingress.spec.tls.as_ref()?, host.as_str().split_once('.').map(|(_, rest)| format!("*.{rest}")));
-        let naming = |name: &str| all.iter().find(|tls| tls.hosts.iter().flatten().any(|one| one == name));
-        let for_all = || all.iter().find(|tls| tls.hosts.as_ref().is_none_or(Vec::is_empty));
-        let tls = naming(host.as_str()).or_else(|| naming(&wildcard?)).or_else(for_all)?;
-        let id = self.own(tls.secret_name.as_deref().unwrap_or_default());
-        let found =
-            self.scene.view.get(&self.scene.inputs.secrets, &id).found().and_then(|secret| secret.value().clone());
-        let message = || {
-            format!(
-                "there is no Secret {id} of type kubernetes.io/tls with a certificate and an unencrypted key, so {} has no TLS",
-                host.as_str()
-            )
-        };
-        self.keep(found.ok_or_else(|| ("InvalidSecret", message())))
+impl<'a> Owners<'a> {
+    /// The first to ask gets it.
+    fn claim(&mut self, claim: Claim, ingress: &'a ObjectId) -> Result<(), Problem> {
+        if let Some(owner) = self.0.get(&claim) {
+            return Err(Problem::new("HostConflict", format!("{claim} belongs to the older Ingress {owner}")));
+        }
+        self.0.insert(claim, ingress);
+        Ok(())
     }
 }

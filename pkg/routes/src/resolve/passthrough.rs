@@ -1,120 +1,148 @@
-//! TLSRoutes: which listeners each attaches to, and where each name's connections go.
+//! Which TLSRoute gets each name, and where that name's connections go. The oldest route does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shoal_runtime::{ObjectId, k8s_openapi::jiff::Timestamp};
+use shoal_runtime::{Item, ObjectId, k8s_openapi::jiff::Timestamp};
 
-use super::{Problem, Resolution, Scene};
+use super::{
+    listeners,
+    resolution::{ParentVerdict, Resolution, RouteVerdict},
+    scene::{PortRef, Scene},
+};
 use crate::{
-    gateway::{GROUP, Gateway, Listener, Reference, Route},
-    table::{Endpoints, Host},
+    gateway::{BackendRef, Gateway, Route, RouteNamespace},
+    observe::object::Object,
+    problem::Problem,
+    table::{Endpoints, Host, Share},
 };
 
-/// A route's reference to one of our Gateways, and why it is not accepted, if it is not.
-pub(crate) type Parent<'a> = (&'a Reference, Option<Problem>);
+pub(super) type Owners<'a> = BTreeMap<Host, Owner<'a>>;
 
-/// The route that has each name, and its age.
-pub(super) type Owners<'a> = BTreeMap<Host, (&'a ObjectId, Timestamp)>;
+pub(super) struct Owner<'a> {
+    pub route: &'a ObjectId,
+    pub created: Timestamp,
+}
+
+type Gateways<'a> = BTreeMap<&'a ObjectId, Item<'a, Object<Gateway>>>;
 
 pub(super) fn resolve<'a>(scene: Scene<'a>, resolution: &mut Resolution<'a>) -> Owners<'a> {
-    let (view, inputs) = (scene.view, scene.inputs);
-    let is_ours = |class: &str| {
-        view.get(&inputs.classes, &ObjectId::cluster(class))
-            .found()
-            .is_some_and(|one| one.spec.controller_name == scene.settings.controller_name)
-    };
-    let gateways = view.iter(&inputs.gateways).filter(|one| is_ours(&one.spec.gateway_class_name));
-    let gateways: BTreeMap<_, _> = gateways.map(|one| (one.id(), &one.value().spec)).collect();
-    resolution.gateways = gateways.iter().map(|(id, gateway)| (*id, vec![0; gateway.listeners.len()])).collect();
+    let gateways = our_gateways(scene);
+    for (id, gateway) in &gateways {
+        resolution.attached_routes.insert(id, vec![0; gateway.spec.listeners.len()]);
+    }
 
-    let (mut routes, mut owners) = (view.iter(&inputs.routes).collect::<Vec<_>>(), BTreeMap::new());
-    routes.sort_by_key(|route| (route.created, route.key()));
-    for item in routes {
-        let (route, namespace) = (&item.value().spec, item.id().namespace());
-        let (mut parents, mut listeners, mut hosts) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        for parent in route.parent_refs.iter().filter(|one| one.is((GROUP, "Gateway"), (GROUP, "Gateway"))) {
-            let named = ObjectId::namespaced(parent.namespace.as_deref().unwrap_or(namespace), &parent.name);
-            let Some((id, gateway)) = gateways.get_key_value(&named) else { continue };
-            let labels =
-                view.get(&inputs.namespaces, &ObjectId::cluster(namespace)).found().map(|labels| labels.value());
-            let attached =
-                attach(route, parent, gateway, |listener| listener.admits(id.namespace() == namespace, labels));
-            for (listener, names) in attached.iter().flatten() {
-                listeners.insert((*id, *listener));
-                hosts.extend(names.iter().cloned());
+    let mut oldest_first: Vec<_> = scene.view.iter(&scene.inputs.routes).collect();
+    oldest_first.sort_by_key(|route| (route.created, route.key()));
+
+    let mut owners = Owners::new();
+    for route in oldest_first {
+        let parents = Parents::of(scene, route, &gateways);
+        for ListenerId { gateway, index } in parents.listeners {
+            resolution.attached_routes.entry(gateway).and_modify(|counts| counts[index] += 1);
+        }
+
+        let backends = Backends::of(scene, route);
+        let mut lost_hosts = Vec::new();
+        for host in parents.hosts {
+            if owners.contains_key(&host) {
+                lost_hosts.push(host);
+                continue;
             }
-            parents.push((parent, attached.err()));
+            owners.insert(host.clone(), Owner { route: route.id(), created: route.created });
+            resolution.table.passthrough.insert(host, backends.shares.clone());
         }
-        for (gateway, listener) in listeners {
-            resolution.gateways.entry(gateway).and_modify(|counts| counts[listener] += 1);
-        }
-        let backends: Vec<_> =
-            route.backends().map(|to| (to.weight.unwrap_or(1), backend(scene, namespace, to))).collect();
-        let problem = backends.iter().find_map(|(_, found)| found.clone().err());
-        let shares: Vec<_> = backends
-            .into_iter()
-            .filter(|(weight, _)| *weight > 0)
-            .map(|(weight, found)| (weight, found.unwrap_or_default()))
-            .collect();
-        for host in hosts {
-            if owners.entry(host.clone()).or_insert((item.id(), item.created)).0 == item.id() {
-                resolution.table.passthrough.insert(host, shares.clone());
-            } else {
-                resolution.lost.entry(item.id()).or_default().push(host);
-            }
-        }
-        resolution.routes.insert(item.id(), (parents, problem));
+
+        let verdict = RouteVerdict { parents: parents.verdicts, backend_problem: backends.first_problem, lost_hosts };
+        resolution.routes.insert(route.id(), verdict);
     }
     owners
 }
 
-/// The indexes of the listeners that take the route, each with the names that both have.
-fn attach(
-    route: &Route,
-    parent: &Reference,
-    gateway: &Gateway,
-    admits: impl Fn(&Listener) -> bool,
-) -> Result<Vec<(usize, Vec<Host>)>, Problem> {
-    fn some<T>(found: impl Iterator<Item = T>, reason: &'static str, message: &str) -> Result<Vec<T>, Problem> {
-        Some(found.collect::<Vec<_>>()).filter(|found| !found.is_empty()).ok_or_else(|| (reason, message.into()))
-    }
-    let is_named = |one: &Listener| {
-        parent.section_name.as_ref().is_none_or(|name| *name == one.name)
-            && parent.port.is_none_or(|port| port == one.port)
+fn our_gateways(scene: Scene<'_>) -> Gateways<'_> {
+    let Scene { view, inputs, settings } = scene;
+    let is_ours = |gateway: &Item<'_, Object<Gateway>>| {
+        let class = view.get(&inputs.classes, &ObjectId::cluster(&gateway.spec.gateway_class_name)).found();
+        class.is_some_and(|class| class.spec.controller_name == settings.controller_name)
     };
-    let named = some(
-        gateway.listeners.iter().enumerate().filter(|(_, one)| is_named(one)),
-        "NoMatchingParent",
-        "No listener has that name and port",
-    )?;
-    let allowed = some(
-        named.into_iter().filter(|(_, one)| admits(one)),
-        "NotAllowedByListeners",
-        "No TLS passthrough listener admits this route",
-    )?;
-    let shared = allowed.into_iter().map(|(index, listener)| {
-        let narrower = |own: Host| match listener.hostname.as_deref().map(Host::new) {
-            None => Some(own),
-            Some(Some(theirs)) if theirs.covers(&own) => Some(own),
-            Some(theirs) => theirs.filter(|theirs| own.covers(theirs)),
-        };
-        (index, route.hostnames.iter().filter_map(|name| Host::new(name).and_then(narrower)).collect::<Vec<_>>())
-    });
-    some(
-        shared.filter(|(_, names)| !names.is_empty()),
-        "NoMatchingListenerHostname",
-        "No valid hostname of the route matches a listener's",
-    )
+    view.iter(&inputs.gateways).filter(is_ours).map(|gateway| (gateway.id(), gateway)).collect()
 }
 
-fn backend(scene: Scene<'_>, route_namespace: &str, to: &Reference) -> Result<Endpoints, Problem> {
-    let service = ObjectId::namespaced(to.namespace.as_deref().unwrap_or(route_namespace), &to.name);
-    let mut grants = scene.view.under(&scene.inputs.grants, service.namespace());
-    if !to.is(("", "Service"), ("", "Service")) {
-        Err(("InvalidKind", format!("{} is not a Service", to.name)))
-    } else if service.namespace() != route_namespace && !grants.any(|grant| grant.permits(route_namespace, &to.name)) {
-        Err(("RefNotPermitted", format!("No ReferenceGrant permits the use of Service {service}")))
-    } else {
-        scene.endpoints(&service, |_, number| to.port.is_some_and(|port| i32::from(port) == number))
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ListenerId<'a> {
+    gateway: &'a ObjectId,
+    index: usize,
+}
+
+/// What a route gets from those of its parents that are our Gateways.
+#[derive(Default)]
+struct Parents<'a> {
+    verdicts: Vec<ParentVerdict<'a>>,
+    listeners: BTreeSet<ListenerId<'a>>,
+    hosts: BTreeSet<Host>,
+}
+
+impl<'a> Parents<'a> {
+    fn of(scene: Scene<'a>, route: Item<'a, Object<Route>>, gateways: &Gateways<'a>) -> Self {
+        let name = route.id().namespace();
+        let labels = scene.view.get(&scene.inputs.namespaces, &ObjectId::cluster(name)).found();
+        let namespace = RouteNamespace { name, labels: labels.map(|labels| labels.value()) };
+
+        let mut parents = Self::default();
+        for reference in &route.value().spec.parent_refs {
+            let Some(&gateway) = reference.gateway(name).and_then(|id| gateways.get(&id)) else { continue };
+            match listeners::attach(&route.spec, namespace, reference, gateway) {
+                Ok(attachments) => {
+                    for attachment in attachments {
+                        parents.listeners.insert(ListenerId { gateway: gateway.id(), index: attachment.listener });
+                        parents.hosts.extend(attachment.hosts);
+                    }
+                    parents.verdicts.push(ParentVerdict { reference, refusal: None });
+                }
+                Err(problem) => parents.verdicts.push(ParentVerdict { reference, refusal: Some(problem) }),
+            }
+        }
+        parents
     }
+}
+
+#[derive(Default)]
+struct Backends {
+    shares: Vec<Share>,
+    first_problem: Option<Problem>,
+}
+
+impl Backends {
+    /// An unusable backend keeps its share of the connections, which are refused.
+    fn of(scene: Scene<'_>, route: Item<'_, Object<Route>>) -> Self {
+        let mut backends = Self::default();
+        for backend in route.spec.backends() {
+            let endpoints = match endpoints(scene, route.id().namespace(), backend) {
+                Ok(endpoints) => endpoints,
+                Err(problem) => {
+                    backends.first_problem.get_or_insert(problem);
+                    Endpoints::new()
+                }
+            };
+            if backend.weight() > 0 {
+                backends.shares.push(Share { weight: backend.weight(), endpoints });
+            }
+        }
+        backends
+    }
+}
+
+fn endpoints(scene: Scene<'_>, route_namespace: &str, backend: &BackendRef) -> Result<Endpoints, Problem> {
+    if !backend.is_service() {
+        return Err(Problem::new("InvalidKind", format!("{} is not a Service", backend.name)));
+    }
+    let service = ObjectId::namespaced(backend.namespace(route_namespace), &backend.name);
+    if !may_use(scene, route_namespace, &service) {
+        return Err(Problem::new("RefNotPermitted", format!("No ReferenceGrant permits the use of Service {service}")));
+    }
+    scene.endpoints(&service, PortRef { name: None, number: backend.port.map(i32::from) })
+}
+
+fn may_use(scene: Scene<'_>, route_namespace: &str, service: &ObjectId) -> bool {
+    let mut grants = scene.view.under(&scene.inputs.grants, service.namespace());
+    service.namespace() == route_namespace || grants.any(|grant| grant.permits(route_namespace, service.name()))
 }

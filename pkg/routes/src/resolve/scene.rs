@@ -1,0 +1,44 @@
+//! All that resolving reads.
+
+use std::net::SocketAddr;
+
+use shoal_runtime::{ObjectId, View};
+
+use crate::{inputs::Inputs, problem::Problem, settings::Settings, table::Endpoints};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Scene<'a> {
+    pub view: &'a View<'a>,
+    pub inputs: &'a Inputs,
+    pub settings: &'a Settings,
+}
+
+/// How a backend picks a port of its Service.
+#[derive(Clone, Copy)]
+pub(super) struct PortRef<'a> {
+    pub name: Option<&'a str>,
+    pub number: Option<i32>,
+}
+
+impl Scene<'_> {
+    /// The ready endpoints of one port of a Service.
+    pub(super) fn endpoints(self, service: &ObjectId, port: PortRef<'_>) -> Result<Endpoints, Problem> {
+        let missing = |what: &str| Problem::new("BackendNotFound", format!("Service {service} {what}"));
+        let found = self.view.get(&self.inputs.services, service).found().ok_or_else(|| missing("does not exist"))?;
+        let (port_name, _) = found
+            .ports
+            .iter()
+            .find(|&(name, &number)| port.name == Some(name) || port.number == Some(number))
+            .ok_or_else(|| missing("has no such TCP port"))?;
+
+        let mut endpoints = Endpoints::new();
+        let Some(slices) = &self.inputs.slices else { return Ok(endpoints) };
+        for slice in self.view.under(slices, &service.to_string()) {
+            // By name, because each slice may give the port another number.
+            if let Some(&number) = slice.ports.get(port_name) {
+                endpoints.extend(slice.ready.iter().map(|&ip| SocketAddr::new(ip, number)));
+            }
+        }
+        Ok(endpoints)
+    }
+}

@@ -1,0 +1,48 @@
+//! The settings of the controller and its proxies.
+
+use std::{net::SocketAddr, time::Duration};
+
+use shoal_runtime::ObjectId;
+
+/// What the controller and its proxies must agree on, and their own settings.
+/// Start from [`Settings::default`] and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The class of the Ingresses to serve.
+    pub ingress_class: String,
+    /// The `controllerName` of the GatewayClasses to serve.
+    pub controller_name: String,
+    /// The Service in front of the proxies. Its addresses go into statuses.
+    pub publish_service: Option<ObjectId>,
+    /// The least time between two passes, and so between two reloads.
+    pub min_interval: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            ingress_class: "shoal".into(),
+            controller_name: "shoal.dev/routes".into(),
+            publish_service: None,
+            min_interval: Duration::from_secs(1),
+        }
+    }
+}
+
+/// Where a proxy takes traffic.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Listen {
+    /// Plain HTTP.
+    pub http: SocketAddr,
+    /// HTTPS for Ingresses, and passthrough for TLSRoutes.
+    pub tls: SocketAddr,
+}
+
+impl Listen {
+    /// The two addresses.
+    pub fn new(http: SocketAddr, tls: SocketAddr) -> Self {
+        Self { http, tls }
+    }
+}
