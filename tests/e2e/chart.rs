@@ -1,10 +1,16 @@
 //! The chart's options. `cargo real-node` runs what it installs.
 
-use anyhow::Result;
-use serde_json::json;
-use shoal_lab::{api, chart::render};
+use std::{fs, process::Command};
 
-use crate::widgets::cluster;
+use anyhow::Result;
+use serde_json::{Value, json};
+use shoal_lab::{api, chart::render, process::run, workspace};
+
+use crate::{SHOAL, widgets::cluster};
+
+fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap()
+}
 
 #[tokio::test]
 async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Result<()> {
@@ -12,10 +18,9 @@ async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Res
     api.namespace("skyhook").await?;
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     api.merge("/api/v1/namespaces/skyhook", json!({"metadata": {"labels": labels}})).await?;
-    api.apply_all(
-        &["ServiceMonitor", "PrometheusRule"].map(|kind| api::open_crd("monitoring.coreos.com/v1", kind, true)),
-    )
-    .await?;
+    let crds = ["ServiceMonitor", "PrometheusRule"].map(|kind| api::open_crd("monitoring.coreos.com/v1", kind, true));
+    api.apply_all(&crds).await?;
+
     let objects = api::documents(&render(&[
         "autoscaling.enabled=true,serviceMonitor.enabled=true,serviceMonitor.labels.release=a",
         "prometheusRule.enabled=true,dashboard.enabled=true",
@@ -24,15 +29,18 @@ async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Res
         "rollout.runtimeRequiredTaint=late=yes:NoSchedule,podAnnotations.a=b: c,tolerations[0].operator=Exists",
     ])?)?;
     api.apply_all(&objects).await?;
-    let of_kind = |kind: &str| objects.iter().find(|one| one["kind"] == kind).unwrap();
-    assert_eq!(of_kind("HorizontalPodAutoscaler")["spec"]["scaleTargetRef"]["name"], "shoal");
-    assert_eq!(of_kind("ServiceMonitor")["metadata"]["labels"]["release"], "a");
-    assert_eq!(of_kind("PrometheusRule")["spec"]["groups"][0]["name"], "shoal");
-    assert_eq!(api::documents(api::text(&of_kind("ConfigMap")["data"]["shoal.json"]))?[0]["title"], "shoal");
-    let set = &of_kind("StatefulSet")["spec"];
+
+    assert_eq!(of_kind(&objects, "HorizontalPodAutoscaler")["spec"]["scaleTargetRef"]["name"], "shoal");
+    assert_eq!(of_kind(&objects, "ServiceMonitor")["metadata"]["labels"]["release"], "a");
+    assert_eq!(of_kind(&objects, "PrometheusRule")["spec"]["groups"][0]["name"], "shoal");
+    assert_eq!(api::documents(api::text(&of_kind(&objects, "ConfigMap")["data"]["shoal.json"]))?[0]["title"], "shoal");
+
+    let set = &of_kind(&objects, "StatefulSet")["spec"];
     assert!(set["replicas"].is_null(), "the autoscaler owns it");
     let env = api::items(&set["template"]["spec"]["containers"][0]["env"]);
     assert!(env.contains(&json!({"name": "SHOAL_WRITE_RATE", "value": "1000000"})));
+
+    // Pod Security judges only pods, and no controller here would make one.
     let metadata = json!({"name": "shoal-0", "namespace": "skyhook"});
     api.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": set["template"]["spec"]}))
         .await?;
@@ -47,4 +55,47 @@ fn a_bad_value_is_named() {
         let error = render(&[value]).unwrap_err().to_string();
         assert!(error.contains(named), "{error}");
     }
+}
+
+/// The default that `shoal COMMAND --help` gives for a flag. Those of the libraries come from there.
+fn default_of(command: &str, flag: &str) -> Result<String> {
+    let help = run(Command::new(SHOAL).args([command, "-h"]).env_clear())?;
+    let (_, from_flag) = help.split_once(&format!("{flag} ")).or_else(|| help.split_once(&format!("{flag}["))).unwrap();
+    let (_, from_default) = from_flag.split_once("[default: ").unwrap();
+    Ok(from_default.split_once(']').unwrap().0.into())
+}
+
+#[test]
+fn the_defaults_that_the_chart_repeats_are_the_binarys() -> Result<()> {
+    let values = api::documents(&fs::read_to_string(workspace().join("deploy/chart/values.yaml"))?)?.remove(0);
+    for (value, flag) in [
+        ("/shards", "--shards"),
+        ("/rollout/pauseImage", "--pause-image"),
+        ("/rollout/pullPolicy", "--pull-policy"),
+        ("/rollout/reapplyOnReboot", "--reapply-on-reboot"),
+        ("/routes/ingressClass", "--ingress-class"),
+        ("/routes/controllerName", "--controller-name"),
+        ("/networks/criSocket", "--cri-socket"),
+        ("/networks/multusSocket", "--multus-socket"),
+    ] {
+        let in_chart = match values.pointer(value).unwrap() {
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        assert_eq!(in_chart, default_of("run", flag)?, "{value}");
+    }
+
+    let controllers = values["controllers"].as_object().unwrap();
+    let enabled: Vec<_> = controllers.keys().filter(|name| controllers[*name] == true).cloned().collect();
+    assert_eq!(enabled.join(","), default_of("run", "--controllers")?);
+    Ok(())
+}
+
+#[test]
+fn the_proxy_is_probed_where_it_listens_by_default() -> Result<()> {
+    let objects = api::documents(&render(&["controllers.routes=true,routes.proxy.image=proxy:1"])?)?;
+    let ports = api::items(&of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["ports"]);
+    let metrics = ports.iter().find(|port| port["name"] == "metrics").unwrap();
+    assert_eq!(format!(":{}", metrics["containerPort"]), default_of("proxy", "--listen")?);
+    Ok(())
 }

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use axum::http::{HeaderValue, header::USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 #[derive(clap::Args, Clone, Debug)]
@@ -18,21 +19,21 @@ pub struct Connection {
 
 impl Connection {
     pub async fn config(&self) -> Result<kube::Config> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match &self.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-                kube::Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
-            }
-            None if self.context.is_some() => {
-                kube::Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?
-            }
-            None => kube::Config::infer()
-                .await
-                .map_err(|error| anyhow::anyhow!("no cluster found; set KUBECONFIG or pass --kubeconfig ({error})"))?,
-        };
-        let agent = concat!("shoal/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((axum::http::header::USER_AGENT, axum::http::HeaderValue::from_static(agent)));
+        let mut config = self.find().await?;
+        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("shoal/", env!("CARGO_PKG_VERSION")))));
         Ok(config)
+    }
+
+    async fn find(&self) -> Result<kube::Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        if let Some(path) = &self.kubeconfig {
+            let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
+            return kube::Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig");
+        }
+        if self.context.is_some() {
+            return kube::Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig");
+        }
+        let inferred = kube::Config::infer().await;
+        inferred.map_err(|error| anyhow!("no cluster found; set KUBECONFIG or pass --kubeconfig ({error})"))
     }
 }

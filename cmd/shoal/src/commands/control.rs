@@ -1,12 +1,14 @@
 //! `shoal pause`, `resume` and `retry`.
 
 use anyhow::Result;
-use serde_json::json;
-use shoal_rollout::inspect::{self, Target};
+use serde::Serialize;
+use shoal_rollout::inspect::{self, Retried, Target};
 
 use super::{
-    Installation,
-    output::{Output, counted, some_of},
+    installation::{Installation, InstallationArgs},
+    output::Output,
+    text::Text,
+    wording::counted_names,
 };
 
 #[derive(clap::Args, Debug)]
@@ -16,12 +18,30 @@ pub struct Order {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    installation: Installation,
+    installation: InstallationArgs,
 }
 
-pub async fn set_paused(args: Order, paused: bool) -> Result<()> {
-    let message = inspect::set_paused(&args.installation.connect().await?.0, &args.name, paused).await?;
-    args.output.print(&json!({"paused": paused, "message": message}), |_, text| text.line([(&message).into()]))
+/// What `pause` and `resume` print.
+#[derive(Serialize)]
+struct PauseState {
+    message: String,
+    paused: bool,
+}
+
+pub async fn pause(order: Order) -> Result<()> {
+    let client = order.installation.connect().await?.client;
+    let message = inspect::set_paused(&client, &order.name, true).await?;
+    order.output.print(&PauseState { message, paused: true }, describe_pause)
+}
+
+pub async fn resume(order: Order) -> Result<()> {
+    let client = order.installation.connect().await?.client;
+    let message = inspect::set_paused(&client, &order.name, false).await?;
+    order.output.print(&PauseState { message, paused: false }, describe_pause)
+}
+
+fn describe_pause(state: &PauseState, text: &mut Text) {
+    text.line(&state.message);
 }
 
 #[derive(clap::Args, Debug)]
@@ -34,18 +54,19 @@ pub struct Retry {
 }
 
 pub async fn retry(Retry { node, order }: Retry) -> Result<()> {
-    let (client, namespace) = order.installation.connect().await?;
+    let Installation { client, namespace } = order.installation.connect().await?;
     let retried = inspect::retry(&client, &namespace, &order.name, node.as_deref()).await?;
-    order.output.print(&retried, |retried, text| {
-        let count = retried.nodes.len();
-        if count > 0 {
-            text.line([
-                format!("Starting over on {}: {}", counted(count, "node"), some_of(&retried.nodes, count)).into()
-            ]);
-        }
-        retried.cleared.iter().for_each(|name| text.line([format!("Cleared the halt of compartment {name}").into()]));
-        retried.halted.iter().for_each(|name| {
-            text.line([format!("Compartment {name} stays halted; retry without --node to clear that").into()])
-        });
-    })
+    order.output.print(&retried, describe_retry)
+}
+
+fn describe_retry(retried: &Retried, text: &mut Text) {
+    if !retried.nodes.is_empty() {
+        text.line(format!("Starting over on {}", counted_names(&retried.nodes, "node")));
+    }
+    for compartment in &retried.cleared {
+        text.line(format!("Cleared the halt of compartment {compartment}"));
+    }
+    for compartment in &retried.halted {
+        text.line(format!("Compartment {compartment} stays halted; retry without --node to clear that"));
+    }
 }

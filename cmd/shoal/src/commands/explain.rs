@@ -1,11 +1,13 @@
 //! `shoal explain`.
 
 use anyhow::Result;
-use shoal_rollout::inspect::{self, Explanation, Standing};
+use shoal_rollout::inspect::{self, Explanation, Failure, Standing};
 
 use super::{
-    Assumed, Installation,
-    output::{BAD, BOLD, Output, Text, age, some_of, status_style, styled},
+    installation::{AssumedSettings, InstallationArgs},
+    output::Output,
+    text::{BAD, BOLD, Text, styled},
+    wording::{age, some_of, status_style},
 };
 
 #[derive(clap::Args, Debug)]
@@ -15,52 +17,72 @@ pub struct Explain {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    installation: Installation,
+    installation: InstallationArgs,
     #[command(flatten)]
-    assumed: Assumed,
+    assumed: AssumedSettings,
 }
 
 pub async fn explain(args: Explain) -> Result<()> {
-    let (client, namespace) = args.installation.connect().await?;
-    let settings = args.assumed.settings(&client, &namespace).await?;
+    let installation = args.installation.connect().await?;
+    let settings = installation.settings(args.assumed).await?;
+
+    // As `kubectl get -o name` prints it.
     let node = args.node.trim_start_matches("node/").trim_start_matches("nodes/");
-    args.output.print(&inspect::explain(&client, &settings, node).await?, describe)
+    let explanation = inspect::explain(&installation.client, &settings, node).await?;
+    args.output.print(&explanation, describe)
 }
 
-fn describe(node: &Explanation, text: &mut Text) {
-    let holders: Vec<_> = node.rollouts.iter().filter(|one| one.cordoned).map(|one| one.name.as_str()).collect();
-    let state = match (node.cordoned, holders.is_empty()) {
-        (false, _) => "schedulable".into(),
-        (true, true) => "cordoned, but not by shoal".into(),
-        (true, false) => format!("cordoned by {}", holders.join(", ")),
-    };
-    text.line([styled(BOLD, format!("Node {} is {state}", node.node))]);
-    if node.rollouts.is_empty() {
-        text.line(["No rollout selects it.".into()]);
+fn describe(explanation: &Explanation, text: &mut Text) {
+    text.line(styled(BOLD, format!("Node {} is {}", explanation.node, cordon_state(explanation))));
+    if explanation.rollouts.is_empty() {
+        text.line("No rollout selects it.");
     }
-    node.rollouts.iter().for_each(|one| standing(one, text));
+    for standing in &explanation.rollouts {
+        text.blank_line();
+        describe_standing(standing, text);
+    }
 }
 
-fn standing(one: &Standing, text: &mut Text) {
-    text.line([]);
-    text.line([styled(status_style(&one.status).bold(), format!("{} {}: {}", one.kind, one.name, one.status))]);
-    let since = one.since.map(|since| format!("{} ({} ago)", since.strftime("%FT%TZ"), age(since)));
-    let holders = (!one.held_by.is_empty()).then(|| some_of(&one.held_by, one.held_by.len()));
-    for (label, value) in [("  Now", one.waits_for.clone()), ("  Since", since), ("  Held by", holders)] {
-        value.into_iter().for_each(|value| text.line([label.into(), value.into()]));
+fn cordon_state(explanation: &Explanation) -> String {
+    if !explanation.cordoned {
+        return "schedulable".into();
     }
-    for (package, stage) in &one.packages {
-        text.line(["  Package".into(), format!("{package}, {stage}").into()]);
+    let holders = explanation.rollouts.iter().filter(|standing| standing.cordoned);
+    let names: Vec<_> = holders.map(|standing| standing.name.as_str()).collect();
+    if names.is_empty() { "cordoned, but not by shoal".into() } else { format!("cordoned by {}", names.join(", ")) }
+}
+
+fn describe_standing(standing: &Standing, text: &mut Text) {
+    let Standing { kind, name, status, .. } = standing;
+    text.line(styled(status_style(status).bold(), format!("{kind} {name}: {status}")));
+
+    if let Some(wait) = &standing.waits_for {
+        text.field("Now", wait);
     }
-    for failure in &one.failures {
-        let container =
-            if failure.container.is_empty() { "its pod".into() } else { format!("container {}", failure.container) };
-        let code = failure.exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
-        text.line([
-            "  Failure".into(),
-            styled(BAD, format!("{}: {container}{code}, {}", failure.package, failure.reason)),
-        ]);
-        failure.output.lines().for_each(|line| text.line(["".into(), format!("> {line}").into()]));
+    if let Some(since) = standing.since {
+        text.field("Since", format!("{} ({} ago)", since.strftime("%FT%TZ"), age(since)));
     }
-    one.trace_id.iter().for_each(|id| text.line(["  Trace".into(), id.into()]));
+    if !standing.held_by.is_empty() {
+        text.field("Held by", some_of(&standing.held_by));
+    }
+    for (package, stage) in &standing.packages {
+        text.field("Package", format!("{package}, {stage}"));
+    }
+    for failure in &standing.failures {
+        describe_failure(failure, text);
+    }
+    if let Some(id) = &standing.trace_id {
+        text.field("Trace", id);
+    }
+}
+
+fn describe_failure(failure: &Failure, text: &mut Text) {
+    let Failure { package, container, reason, .. } = failure;
+    let place = if container.is_empty() { "its pod".into() } else { format!("container {container}") };
+    let exit = failure.exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
+    text.field("Failure", styled(BAD, format!("{package}: {place}{exit}, {reason}")));
+
+    for line in failure.output.lines() {
+        text.field("", format!("> {line}"));
+    }
 }

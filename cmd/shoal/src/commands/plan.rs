@@ -1,19 +1,23 @@
 //! `shoal plan`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
-use shoal_rollout::inspect::{self, Preview};
+use shoal_rollout::inspect::{self, Batch, Preview, Route};
 
 use super::{
-    Assumed, Installation, files,
-    output::{BAD, BOLD, ODD, Output, Text, counted, some_of, styled},
+    files::{self, MOST_DEPTH, MOST_MIB},
+    installation::{AssumedSettings, InstallationArgs},
+    output::Output,
+    text::{BAD, BOLD, ODD, Text, styled},
+    wording::{compartment_name, counted, counted_names, describe_groups, describe_notices, some_of},
 };
 
+/// The most runs of equal batches that a line names.
+const MOST_RUNS: usize = 10;
+
 #[derive(clap::Args, Debug)]
-#[command(
-    after_help = "A file is YAML or JSON of at most 8 MiB, nested at most 64 deep. Nothing is written to the cluster."
-)]
+#[command(after_help = after_help())]
 pub struct Plan {
     /// A file, a directory, or - for standard input
     #[arg(long, short, required = true, value_name = "FILE")]
@@ -21,82 +25,102 @@ pub struct Plan {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    installation: Installation,
+    installation: InstallationArgs,
     #[command(flatten)]
-    assumed: Assumed,
+    assumed: AssumedSettings,
+}
+
+fn after_help() -> String {
+    format!(
+        "A file is YAML or JSON of at most {MOST_MIB} MiB, nested at most {MOST_DEPTH} deep. \
+         Nothing is written to the cluster."
+    )
 }
 
 pub async fn plan(args: Plan) -> Result<()> {
     let manifests = files::read(&args.filename)?;
-    let (client, namespace) = args.installation.connect().await?;
-    let settings = args.assumed.settings(&client, &namespace).await?;
-    args.output.print(&inspect::preview(&client, &settings, &manifests).await?, |previews, text| {
-        for preview in previews {
-            describe(preview, text);
-            text.line([]);
-        }
-        let basis = if previews.is_empty() {
-            "No rollout uses these objects"
-        } else {
-            "This assumes that every stage succeeds"
-        };
-        text.line([format!("Nothing was written. {basis}.").into()]);
-    })
+    let installation = args.installation.connect().await?;
+    let settings = installation.settings(args.assumed).await?;
+
+    let previews = inspect::preview(&installation.client, &settings, &manifests).await?;
+    args.output.print(previews.as_slice(), describe_all)
 }
 
-fn describe(one: &Preview, text: &mut Text) {
-    let working: usize = one.routes.iter().map(|route| route.nodes.len()).sum();
-    let pods: usize = one.routes.iter().map(|route| route.nodes.len() * route.stages.len()).sum();
-    text.line([styled(BOLD, format!("{} {} ({})", one.kind, one.name, if one.new { "new" } else { "exists" }))]);
-    text.line(["  Nodes".into(), format!("{} selected, {working} with work to do", one.nodes).into()]);
-    text.line([
-        "  Work".into(),
-        [(pods, "stage pod"), (one.reboots, "reboot")].map(|(n, what)| counted(n, what)).join(", ").into(),
-    ]);
-    if !one.evictions.is_empty() {
-        let count = one.evictions.len();
-        text.line([
-            "  Evictions".into(),
-            format!("{}: {}", counted(count, "pod"), some_of(&one.evictions, count)).into(),
-        ]);
+fn describe_all(previews: &[Preview], text: &mut Text) {
+    if previews.is_empty() {
+        text.line("Nothing was written. No rollout uses these objects.");
+        return;
     }
-    batches(one, text);
-    text.list(&one.routes, |text, route| {
-        text.line([format!(
-            "  Stages on {}: {}",
-            counted(route.nodes.len(), "node"),
-            some_of(&route.nodes, route.nodes.len())
-        )
-        .into()]);
-        route.stages.iter().for_each(|stage| text.line([format!("    {stage}").into()]));
-    });
-    if !one.blocked.is_empty() {
-        text.line([styled(
-            BAD,
-            format!("  {} would not finish:", counted(one.nodes.saturating_sub(one.complete) as usize, "node")),
-        )]);
-        text.groups(&one.blocked);
+    for preview in previews {
+        describe(preview, text);
+        text.blank_line();
     }
-    text.notices(&one.blockers);
-    one.warnings.iter().for_each(|warning| text.line([styled(ODD, format!("  Warning: {warning}"))]));
+    text.line("Nothing was written. This assumes that every stage succeeds.");
 }
 
-/// One line a compartment: its batches' sizes, with runs of one size folded, and its first nodes.
-fn batches(one: &Preview, text: &mut Text) {
-    let mut compartments: Vec<_> = one.batches.iter().map(|batch| batch.compartment.as_str()).collect();
-    compartments.sort_unstable();
-    compartments.dedup();
-    text.list(&compartments, |text, compartment| {
-        let own: Vec<_> = one.batches.iter().filter(|batch| batch.compartment == *compartment).collect();
-        let runs =
-            own.chunk_by(|a, b| a.nodes.len() == b.nodes.len()).map(|run| match (run.len(), run[0].nodes.len()) {
-                (1, size) => size.to_string(),
-                (batches, size) => format!("{batches} × {size}"),
-            });
-        let runs: Vec<_> = runs.collect();
-        let sizes = if runs.len() > 10 { format!("{}, …", runs[..10].join(", ")) } else { runs.join(", ") };
-        let name = if compartments.len() > 1 { format!("{}: ", compartment.trim_matches('_')) } else { String::new() };
-        let first = some_of(&own[0].nodes, own[0].nodes.len());
-        text.line(["  Batches".into(), format!("{name}{sizes}, starting with {first}").into()]);
+fn describe(preview: &Preview, text: &mut Text) {
+    let novelty = if preview.new { "new" } else { "exists" };
+    text.line(styled(BOLD, format!("{} {} ({novelty})", preview.kind, preview.name)));
+
+    describe_totals(preview, text);
+    describe_batches(&preview.batches, text);
+    text.list(&preview.routes, describe_route);
+
+    if !preview.blocked.is_empty() {
+        let unfinished = preview.nodes.saturating_sub(preview.complete) as usize;
+        text.line(styled(BAD, format!("  {} would not finish:", counted(unfinished, "node"))));
+        describe_groups(&preview.blocked, text);
+    }
+    describe_notices(&preview.blockers, text);
+    for warning in &preview.warnings {
+        text.line(styled(ODD, format!("  Warning: {warning}")));
+    }
+}
+
+fn describe_totals(preview: &Preview, text: &mut Text) {
+    let with_work: usize = preview.routes.iter().map(|route| route.nodes.len()).sum();
+    text.field("Nodes", format!("{} selected, {with_work} with work to do", preview.nodes));
+
+    let pods = preview.routes.iter().map(|route| route.nodes.len() * route.stages.len()).sum();
+    text.field("Work", format!("{}, {}", counted(pods, "stage pod"), counted(preview.reboots, "reboot")));
+
+    if !preview.evictions.is_empty() {
+        text.field("Evictions", counted_names(&preview.evictions, "pod"));
+    }
+}
+
+fn describe_route(route: &Route, text: &mut Text) {
+    text.line(format!("  Stages on {}", counted_names(&route.nodes, "node")));
+    for stage in &route.stages {
+        text.line(format!("    {stage}"));
+    }
+}
+
+/// One line a compartment: its batches' sizes, and its first nodes.
+fn describe_batches(batches: &[Batch], text: &mut Text) {
+    let mut by_compartment = BTreeMap::<&str, Vec<&Batch>>::new();
+    for batch in batches {
+        by_compartment.entry(&batch.compartment).or_default().push(batch);
+    }
+
+    let compartments = Vec::from_iter(by_compartment);
+    text.list(&compartments, |(name, batches), text| {
+        let prefix = if compartments.len() > 1 { format!("{}: ", compartment_name(name)) } else { String::new() };
+        let sizes: Vec<_> = batches.iter().map(|batch| batch.nodes.len()).collect();
+        text.field("Batches", format!("{prefix}{}, starting with {}", folded(&sizes), some_of(&batches[0].nodes)));
     });
+}
+
+/// Such as `1, 2, 3 × 4` for 1, 2, 4, 4, 4.
+fn folded(sizes: &[usize]) -> String {
+    let fold = |run: &[usize]| match run.len() {
+        1 => run[0].to_string(),
+        length => format!("{length} × {}", run[0]),
+    };
+    let mut runs: Vec<_> = sizes.chunk_by(|a, b| a == b).map(fold).collect();
+    if runs.len() > MOST_RUNS {
+        runs.truncate(MOST_RUNS);
+        runs.push("…".into());
+    }
+    runs.join(", ")
 }

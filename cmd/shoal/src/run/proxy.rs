@@ -3,11 +3,16 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
-use shoal_routes::{CURRENT, Listen};
-use shoal_runtime::{Config, Shards};
+use shoal_rollout::parse_duration;
+use shoal_routes::{CURRENT, Listen, Settings};
+use shoal_runtime::{Config, Replica};
 
-use super::{preflight, serve, settings::Classes, values::address};
-use crate::{connect::Connection, telemetry};
+use super::{preflight, serve, settings::Classes};
+use crate::{
+    connect::Connection,
+    telemetry,
+    values::{address, duration_text},
+};
 
 #[derive(clap::Args, Debug)]
 #[group(skip)]
@@ -24,7 +29,8 @@ pub struct Args {
     #[arg(long, env = "SHOAL_LISTEN", default_value = ":8080", value_name = "ADDR", value_parser = address)]
     listen: SocketAddr,
     /// The least time between two reloads
-    #[arg(long, env = "SHOAL_MIN_INTERVAL", default_value = "1s", value_name = "DURATION", value_parser = shoal_rollout::parse_duration)]
+    #[arg(long, env = "SHOAL_MIN_INTERVAL", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(default_value = duration_text(Settings::default().min_interval))]
     min_interval: Duration,
     #[command(flatten)]
     connection: Connection,
@@ -36,11 +42,13 @@ pub async fn run(args: Args) -> Result<()> {
     let config = Config::default();
     let _traces = telemetry::start(&args.logs, &config.identity)?;
     let listeners = serve::bind(&[args.listen].into()).await?;
-    let shards = Shards::new(args.connection.config().await?, "shoal", config)?;
-    preflight::check_proxy(&shards.client()).await?;
-    shards.leave_on_signal()?;
-    serve::spawn(listeners, &shards, |metrics| metrics.get(CURRENT).is_some());
+    let replica = Replica::new(args.connection.config().await?, "shoal", config)?;
+    preflight::check_proxy(&replica.client()).await?;
+
+    replica.leave_on_signal()?;
+    serve::spawn(listeners, &replica, |metrics| metrics.get(CURRENT).is_some());
+
     let mut settings = args.classes.settings();
     settings.min_interval = args.min_interval;
-    shoal_routes::proxy(&shards, settings, Listen::new(args.http, args.tls)).await
+    shoal_routes::proxy(&replica, settings, Listen::new(args.http, args.tls)).await
 }

@@ -1,0 +1,125 @@
+//! Finding the installation that a command is about, and the settings that its replicas have.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Result, anyhow, ensure};
+use clap::builder::BoolishValueParser;
+use k8s_openapi::api::{apps::v1::StatefulSet, coordination::v1::Lease, core::v1::EnvVar};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, ObjectList},
+};
+use shoal_rollout::{RuntimeTaint, Settings};
+
+use crate::{connect::Connection, values};
+
+/// No command watches, so silence is a fault. kube's default is to wait for ever.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const REAPPLY_ON_REBOOT: &str = "REAPPLY_ON_REBOOT";
+const RUNTIME_REQUIRED_TAINT: &str = "RUNTIME_REQUIRED_TAINT";
+
+/// Which installation a command is about.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Cluster")]
+pub struct InstallationArgs {
+    #[arg(long, short, env = "NAMESPACE", value_parser = values::namespace, help = namespace_help())]
+    namespace: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn namespace_help() -> String {
+    let default = Settings::default().namespace;
+    format!("The namespace that shoal runs in [default: where its Leases are, or else {default}]")
+}
+
+pub struct Installation {
+    pub client: Client,
+    pub namespace: String,
+}
+
+impl InstallationArgs {
+    pub async fn connect(&self) -> Result<Installation> {
+        let mut config = self.connection.config().await?;
+        config.read_timeout = Some(READ_TIMEOUT);
+        let client = Client::try_from(config)?;
+
+        let namespace = match &self.namespace {
+            Some(namespace) => namespace.clone(),
+            None => find_namespace(&client).await?,
+        };
+        Ok(Installation { client, namespace })
+    }
+}
+
+async fn find_namespace(client: &Client) -> Result<String> {
+    let listed = Api::<Lease>::all(client.clone()).list(&ListParams::default().labels("shoal.dev/role=ring")).await;
+    let rings = unless_forbidden(listed, "shoal's Leases")?;
+
+    // Other programs that use the runtime have rings too.
+    let own_rings = rings.iter().filter(|ring| ring.name_any().starts_with("shoal-"));
+    let namespaces: BTreeSet<_> = own_rings.filter_map(|ring| ring.namespace()).collect();
+    let mut namespaces = Vec::from_iter(namespaces);
+    ensure!(namespaces.len() < 2, "shoal has run in {}; choose one with --namespace", namespaces.join(" and "));
+    Ok(namespaces.pop().unwrap_or_else(|| Settings::default().namespace))
+}
+
+/// The replicas' settings that change what a node does.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "The replicas' settings [default: as in their StatefulSet]")]
+pub struct AssumedSettings {
+    /// They run everything again on a node that has rebooted
+    #[arg(long, env = REAPPLY_ON_REBOOT, value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    reapply_on_reboot: Option<bool>,
+    /// Their taint for runtimeRequired
+    #[arg(long, env = RUNTIME_REQUIRED_TAINT, value_name = "TAINT")]
+    runtime_required_taint: Option<RuntimeTaint>,
+}
+
+impl Installation {
+    /// Each is taken from the flags, or else the replicas' StatefulSet, or else the defaults.
+    pub async fn settings(&self, assumed: AssumedSettings) -> Result<Settings> {
+        let variables = self.replica_variables().await?;
+        let value_of = |name: &str| variables.iter().find(|variable| variable.name == name)?.value.as_deref();
+
+        let mut settings = Settings::default();
+        settings.namespace.clone_from(&self.namespace);
+        if let Some(reapplies) = assumed.reapply_on_reboot.or_else(|| value_of(REAPPLY_ON_REBOOT).map(is_true)) {
+            settings.reapply_on_reboot = reapplies;
+        }
+        if let Some(taint) = assumed.runtime_required_taint {
+            settings.runtime_required_taint = Some(taint);
+        } else if let Some(text) = value_of(RUNTIME_REQUIRED_TAINT) {
+            let taint = text.parse().map_err(|error| anyhow!("{RUNTIME_REQUIRED_TAINT}: {error}"))?;
+            settings.runtime_required_taint = Some(taint);
+        }
+        Ok(settings)
+    }
+
+    async fn replica_variables(&self) -> Result<Vec<EnvVar>> {
+        let params = ListParams::default().labels("app.kubernetes.io/name=shoal");
+        let listed = Api::<StatefulSet>::namespaced(self.client.clone(), &self.namespace).list(&params).await;
+        let sets = unless_forbidden(listed, "shoal's StatefulSet")?;
+
+        let pods = sets.into_iter().filter_map(|set| set.spec?.template.spec);
+        let containers = pods.flat_map(|pod| pod.containers);
+        Ok(containers.flat_map(|container| container.env.unwrap_or_default()).collect())
+    }
+}
+
+/// As a replica's flag reads it.
+fn is_true(value: &str) -> bool {
+    matches!(value.to_lowercase().as_str(), "y" | "yes" | "t" | "true" | "on" | "1")
+}
+
+/// Someone who may not look gets the defaults, and is told so.
+fn unless_forbidden<K: Clone>(listed: kube::Result<ObjectList<K>>, what: &str) -> Result<Vec<K>> {
+    match listed {
+        Ok(list) => Ok(list.items),
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            eprintln!("warning: you may not list {what}, so defaults are assumed; see --help");
+            Ok(Vec::new())
+        }
+        Err(error) => Err(anyhow!("cannot list {what}: {}", shoal_runtime::describe(&error))),
+    }
+}

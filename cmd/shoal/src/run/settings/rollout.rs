@@ -1,0 +1,90 @@
+//! The flags of the rollout controller.
+
+use std::time::Duration;
+
+use clap::{ArgAction, builder::BoolishValueParser, value_parser};
+use shoal_rollout::{PullPolicy, RuntimeTaint, Settings, parse_duration};
+
+use crate::values::{at_least_a_minute, duration_text, host_path, image, pull_policy_text};
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Rollouts")]
+pub struct RolloutArgs {
+    /// The image that runs a package's steps [default: the peer's agent]
+    #[arg(long, env = "AGENT_IMAGE", value_name = "IMAGE", value_parser = image)]
+    agent_image: Option<String>,
+    /// The image of each package pod's idle main container
+    #[arg(long, env = "PAUSE_IMAGE", value_name = "IMAGE", value_parser = image)]
+    #[arg(default_value_t = Settings::default().pause_image)]
+    pause_image: String,
+    /// A Secret for pulling images
+    #[arg(long, env = "IMAGE_PULL_SECRET", value_name = "NAME")]
+    image_pull_secret: Option<String>,
+    /// When stage pods pull their images: Always, IfNotPresent or Never
+    #[arg(long, env = "SHOAL_PULL_POLICY", value_name = "POLICY")]
+    #[arg(default_value = pull_policy_text(Settings::default().pull_policy))]
+    pull_policy: PullPolicy,
+    /// Where packages and flags go on the host
+    #[arg(long, env = "COPY_DIR_ROOT", value_name = "DIR", value_parser = host_path)]
+    #[arg(default_value_t = Settings::default().copy_dir_root)]
+    copy_dir_root: String,
+    /// Where the agent logs on the host
+    #[arg(long, env = "AGENT_LOG_ROOT", value_name = "DIR", value_parser = host_path)]
+    #[arg(default_value_t = Settings::default().agent_log_root)]
+    agent_log_root: String,
+    /// Run everything again on a node that has rebooted
+    #[arg(long, env = "REAPPLY_ON_REBOOT", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(default_value_t = Settings::default().reapply_on_reboot)]
+    reapply_on_reboot: bool,
+    /// The taint for runtimeRequired [default: <the kind's group>=runtime-required:NoSchedule]
+    #[arg(long, env = "RUNTIME_REQUIRED_TAINT", value_name = "TAINT")]
+    runtime_required_taint: Option<RuntimeTaint>,
+    /// A NodeWright's time limit for one attempt at a stage; 0 is none
+    #[arg(long, env = "JOB_STAGE_TIMEOUT", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(default_value = duration_text(Settings::default().stage_timeout))]
+    stage_timeout: Duration,
+    /// How often a NodeWright's failed stage is tried again
+    #[arg(long, env = "JOB_BACKOFF_LIMIT", value_name = "N", value_parser = value_parser!(u32).range(..=65_535))]
+    #[arg(default_value_t = Settings::default().backoff_limit)]
+    backoff_limit: u32,
+    /// How long after its last attempt such a stage starts over
+    #[arg(long, env = "JOB_TTL_FAILED", value_name = "DURATION", value_parser = at_least_a_minute)]
+    #[arg(default_value = duration_text(Settings::default().failed_ttl))]
+    failed_ttl: Duration,
+    /// Publish a NodeWright's metrics under the skyhook_ names too
+    #[arg(long, env = "PUBLISH_LEGACY_METRICS", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(default_value_t = Settings::default().legacy_metrics)]
+    legacy_metrics: bool,
+    /// About how often an idle shard gets a pass anyway
+    #[arg(long, env = "DEFAULT_INTERVAL", value_name = "DURATION", value_parser = at_least_a_minute)]
+    #[arg(default_value = duration_text(Settings::default().resync))]
+    resync: Duration,
+    /// Keep per-node maps in status while a rollout selects at most this many nodes
+    #[arg(long, env = "SHOAL_STATUS_NODE_LIMIT", value_name = "N", value_parser = value_parser!(u32).range(..=2000))]
+    #[arg(default_value_t = Settings::default().status_node_limit)]
+    status_node_limit: u32,
+}
+
+impl RolloutArgs {
+    pub fn settings(self, namespace: &str) -> Settings {
+        let mut settings = Settings::default();
+        settings.namespace = namespace.into();
+        settings.resync = self.resync;
+        settings.agent_image = self.agent_image;
+        settings.pause_image = self.pause_image;
+        settings.image_pull_secret = self.image_pull_secret.filter(|name| !name.is_empty());
+        settings.pull_policy = self.pull_policy;
+        settings.copy_dir_root = self.copy_dir_root;
+        settings.agent_log_root = self.agent_log_root;
+        settings.reapply_on_reboot = self.reapply_on_reboot;
+        settings.runtime_required_taint = self.runtime_required_taint;
+        settings.stage_timeout = self.stage_timeout;
+        settings.backoff_limit = self.backoff_limit;
+        settings.failed_ttl = self.failed_ttl;
+        settings.legacy_metrics = self.legacy_metrics;
+        settings.status_node_limit = self.status_node_limit;
+        settings
+    }
+}
