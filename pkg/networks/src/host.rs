@@ -85,3 +85,6 @@ async fn remove(delegate: &Delegate<'_>, interface: &str, config: &Value) -> Res
 async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(CALL_TIMEOUT, call).await.context("no answer in time")?
 }
+
+#[cfg(test)]
+mod tests;
