@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use crate::{Error, ShardCount, Trace};
+use crate::{error::Error, ring::ShardCount, trace::Trace};
 
 /// Settings of one replica. Start from [`Config::default`] and set fields.
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ impl Default for Config {
             lease_duration: Duration::from_secs(8),
             watch_timeout: Duration::from_secs(65),
             stall_timeout: Duration::from_secs(120),
-            concurrency: NonZeroU32::MIN.saturating_add(15),
+            concurrency: const { NonZeroU32::new(16).unwrap() },
             write_rate: None,
             join_trace: |_, _| {},
         }
@@ -48,18 +48,20 @@ impl Default for Config {
 
 impl Config {
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let lease = self.lease_duration;
-        let problem = if !(2..=3600).contains(&lease.as_secs()) || lease.subsec_nanos() != 0 {
-            "the Lease duration must be whole seconds, from 2 s to 1 h"
-        } else if self.identity.is_empty() {
-            "the identity must not be empty"
-        } else if self.watch_timeout < Duration::from_secs(1) {
-            "the watch timeout must be at least 1 s"
-        } else if self.stall_timeout < Duration::from_secs(1) {
-            "the stall timeout must be at least 1 s"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Setting(problem.into()))
+        let refuse = |problem: &str| Err(Error::Setting(problem.into()));
+        let is_whole_seconds = self.lease_duration.subsec_nanos() == 0;
+        if !is_whole_seconds || !(2..=3600).contains(&self.lease_duration.as_secs()) {
+            return refuse("the Lease duration must be whole seconds, from 2 s to 1 h");
+        }
+        if self.identity.is_empty() {
+            return refuse("the identity must not be empty");
+        }
+        if self.watch_timeout < Duration::from_secs(1) {
+            return refuse("the watch timeout must be at least 1 s");
+        }
+        if self.stall_timeout < Duration::from_secs(1) {
+            return refuse("the stall timeout must be at least 1 s");
+        }
+        Ok(())
     }
 }

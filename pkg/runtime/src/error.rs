@@ -1,5 +1,7 @@
 //! What can stop the runtime from starting. Once it runs, faults are logged and retried.
 
+use std::any::Any;
+
 /// An error from setting up or administering a ring.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -22,4 +24,10 @@ pub enum Error {
         #[source]
         source: Box<kube::Error>,
     },
+}
+
+/// What a caught panic said.
+pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let formatted = payload.downcast_ref::<String>().map(String::as_str);
+    formatted.or(payload.downcast_ref().copied()).unwrap_or("no message")
 }

@@ -1,54 +1,70 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
+// The rooms, from the top down. Each imports only from those below it.
+//
+//   sim         a world with no cluster
+//   controller  kube-rs reconcilers, sharded
+//   engine      a replica, its terms and their passes
+//   world       what a controller declares, sees and plans
+//   cache       feeds, decoding and stores
+//   lease       which member of a ring owns which shard
+//   client      sending requests: permits, fencing, pacing, the server's clock
+//   request     writes, queries and Events as data, and what comes back
+//   object      names of objects and kinds, and an object as it is cached
+//   metrics     the Prometheus page
+//   config      a replica's settings
+//   trace       spans that outlive a pass
+//   error       why a replica cannot run
+//   ring        keys to shards
+
 mod cache;
-mod clock;
-mod coalesce;
+mod client;
 mod config;
 mod controller;
-mod effect;
+mod engine;
 mod error;
-mod event;
-mod execute;
-mod input;
 mod lease;
 mod metrics;
 mod object;
-mod pass;
-mod plan;
-mod query;
-mod replica;
+mod request;
 mod ring;
-mod shard;
-mod shards;
 mod sim;
-mod task;
-mod transport;
-mod view;
-mod wake;
+mod trace;
 mod world;
-mod write;
 
 pub use config::Config;
-pub use controller::{Controller, Term};
-pub use effect::Effect;
+pub use controller::{Controller, term::Term};
+pub use engine::replica::Replica;
+/// Another name for [`Replica`].
+pub use engine::replica::Replica as Shards;
 pub use error::Error;
-pub use event::Event;
-pub use input::{Handle, Input, NodeName};
 pub use k8s_openapi;
 pub use kube;
 pub use lease::admin::{MemberStatus, RingStatus, ShardStatus, reshard, rings};
-pub use metrics::Metrics;
-pub use object::{Item, Lookup, ObjectId};
-pub use plan::{Gauge, Plan, Steps, Trace};
-pub use query::{Answer, Query};
+pub use metrics::{Metrics, gauge::Gauge};
+pub use object::{
+    id::ObjectId,
+    item::{Item, Lookup},
+    kind::Handle,
+};
+pub use request::{
+    event::Event,
+    failure::{Failure, describe},
+    query::{Answer, Query},
+    write::{Verb, Write},
+};
 pub use ring::{BadShardCount, MAX_SHARDS, Ring, ShardCount, ShardId};
-/// The name of [`Replica`] in the first release.
-pub use shards::Replica as Shards;
-pub use shards::Replica;
-pub use sim::{Fate, Outcome, Sim};
-pub use transport::{Failure, describe};
-pub use view::View;
-pub use wake::{Change, Wake};
-pub use world::World;
-pub use write::{Verb, Write};
+pub use sim::{
+    Sim,
+    server::{Fate, Outcome},
+};
+pub use trace::Trace;
+pub use world::{
+    World,
+    effect::Effect,
+    input::{Input, NodeName},
+    plan::{Plan, Steps},
+    view::View,
+    wake::{Change, Wake},
+};

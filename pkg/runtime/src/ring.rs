@@ -55,7 +55,7 @@ impl ShardCount {
 
 impl Default for ShardCount {
     fn default() -> Self {
-        Self(NonZeroU16::MIN.saturating_add(15))
+        Self(const { NonZeroU16::new(16).unwrap() })
     }
 }
 
@@ -102,9 +102,7 @@ pub struct Ring {
 impl Ring {
     /// The ring of `count` shards.
     pub fn new(count: ShardCount) -> Self {
-        let nodes = count
-            .shards()
-            .map(|shard| Node::new(Text(format!("shard-{shard}"))).value(shard).quantity(POINTS_PER_SHARD));
+        let nodes = count.shards().map(|shard| Node::new(hashed_name(shard)).value(shard).quantity(POINTS_PER_SHARD));
         Self { count, points: Arc::new(StaticHashRing::new(Fnv::START, nodes)) }
     }
 
@@ -127,13 +125,14 @@ impl fmt::Debug for Ring {
 
 /// For each shard, the indexes of `members` from most to least preferred.
 pub(crate) fn candidates(members: &[&str], count: ShardCount) -> Vec<Vec<usize>> {
-    let nodes =
-        members.iter().enumerate().map(|(index, name)| Node::new(Text(*name)).value(index).quantity(POINTS_PER_MEMBER));
-    let ring = StaticHashRing::new(Fnv::START, nodes);
-    count
-        .shards()
-        .map(|shard| ring.calc_candidates(&Text(format!("shard-{shard}"))).map(|node| node.value).collect())
-        .collect()
+    let node = |(index, name)| Node::new(Text(name)).value(index).quantity(POINTS_PER_MEMBER);
+    let ring = StaticHashRing::new(Fnv::START, members.iter().enumerate().map(node));
+    let preferences = |shard| ring.calc_candidates(&hashed_name(shard)).map(|node| node.value).collect();
+    count.shards().map(preferences).collect()
+}
+
+fn hashed_name(shard: ShardId) -> Text<String> {
+    Text(format!("shard-{shard}"))
 }
 
 /// Hashes as its bytes alone; `str` adds a terminator that std does not promise to keep.
@@ -205,13 +204,17 @@ mod tests {
     fn keys_spread_evenly() {
         let ring = ring(16);
         let mut counts = [0; 16];
-        (0..100_000).for_each(|i| counts[usize::from(ring.shard_of(&format!("node-{i}")).0)] += 1);
+        for index in 0..100_000 {
+            let shard = ring.shard_of(&format!("node-{index}"));
+            counts[usize::from(shard.0)] += 1;
+        }
         assert!(counts.iter().all(|n| (5000..7500).contains(n)), "{counts:?}");
     }
 
     #[test]
     fn one_more_shard_takes_keys_only_for_itself() {
-        let (before, after) = (ring(16), ring(17));
+        let before = ring(16);
+        let after = ring(17);
         let keys = (0..10_000).map(|i| format!("node-{i}"));
         let moved: Vec<_> = keys.filter(|key| before.shard_of(key) != after.shard_of(key)).collect();
         assert!((400..800).contains(&moved.len()), "{}", moved.len());

@@ -4,15 +4,10 @@
 //! has expired it lists again: states in between are missed, but never the latest. The cache keeps
 //! its old contents until the new list is whole.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures::AsyncBufReadExt;
-use kube::Client;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use kube::{Client, core::Status};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
@@ -20,200 +15,247 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, warn};
 
-use super::decode::{Envelope, Page};
+use super::watch_event::WatchEvent;
 use crate::{
-    Failure, Query,
-    replica::{FeedId, RingCache},
-    transport::{Call, query_string},
+    metrics::recorder::RingMetrics,
+    object::entry::Entry,
+    request::{
+        call::{list_request, watch_request},
+        failure::Failure,
+        query::Query,
+        reply::{Envelope, Page},
+    },
 };
 
 /// Small, because every shard may have a page in memory at once.
 const PAGE_SIZE: u32 = 100;
-const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 const MISSING_KIND_RETRY: Duration = Duration::from_secs(5);
 
-/// A running feed; dropping it stops it.
+/// Where a feed delivers.
+pub(crate) trait Sink: Send + Sync + 'static {
+    /// What to list and watch.
+    fn query(&self) -> Query;
+    /// Whether the kind's CRD need not be installed.
+    fn is_optional(&self) -> bool;
+    fn decode(&self, json: &str) -> Result<Entry, Failure>;
+    /// What to keep of a listed object until the list ends, if anything.
+    fn keep(&self, entry: Entry) -> Option<Arc<Entry>>;
+    /// These are all the objects there were at `version`.
+    fn listed(&self, entries: Vec<Arc<Entry>>, version: u64);
+    /// An optional kind's CRD is not installed.
+    fn kind_missing(&self);
+    fn arrived(&self, entry: Entry);
+    /// The object was deleted, or stopped matching the query.
+    fn left(&self, entry: &Entry);
+    /// Everything up to `version` has been delivered.
+    fn advance(&self, version: u64);
+}
+
+/// What all feeds of a ring share.
+#[derive(Clone)]
+pub(crate) struct FeedContext {
+    pub client: Client,
+    pub metrics: Arc<RingMetrics>,
+    /// A watch that delivers nothing for this long is reopened.
+    pub watch_timeout: Duration,
+}
+
+/// Requests for a list are numbered from 1, and one list serves all that were made before it began.
+type RequestNumber = u64;
+
+/// A running feed; dropping it stops it. It does nothing until its first [`Feed::refresh`].
 pub(crate) struct Feed {
-    wanted: watch::Sender<u64>,
-    listed: watch::Receiver<u64>,
+    requested: watch::Sender<RequestNumber>,
+    served: watch::Receiver<RequestNumber>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Feed {
-    pub fn spawn(client: Client, replica: &Arc<RingCache>, id: FeedId, silence: Duration) -> Self {
-        let (wanted, wants) = watch::channel(0);
-        let (done, listed) = watch::channel(0);
-        let runner = Runner { client, query: replica.query(id), replica: Arc::downgrade(replica), id, silence };
-        Self { wanted, listed, _task: AbortOnDropHandle::new(tokio::spawn(runner.run(wants, done))) }
+    pub fn spawn(context: &FeedContext, sink: impl Sink) -> Self {
+        let requested = watch::Sender::new(0);
+        let runner = Runner { context: context.clone(), query: sink.query(), sink, served: watch::Sender::new(0) };
+        let served = runner.served.subscribe();
+        let task = tokio::spawn(runner.run(requested.subscribe()));
+        Self { requested, served, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// Ends once a list that began after this call is in the cache.
-    pub fn refresh(&self) -> impl Future<Output = ()> + use<> {
-        let mut ticket = 0;
-        self.wanted.send_modify(|wanted| {
-            *wanted += 1;
-            ticket = *wanted;
-        });
-        let mut listed = self.listed.clone();
-        async move {
-            if listed.wait_for(|listed| *listed >= ticket).await.is_err() {
-                // The feed has stopped. An unsynced cache must never pass for a synced one.
-                std::future::pending::<()>().await;
-            }
+    /// Ends once a list that began after this was first polled is in the cache.
+    pub async fn refresh(&self) {
+        self.requested.send_modify(|latest| *latest += 1);
+        let request = *self.requested.borrow();
+        let has_stopped = self.served.clone().wait_for(|served| *served >= request).await.is_err();
+        if has_stopped {
+            // An unsynced cache must never pass for a synced one.
+            std::future::pending::<()>().await;
         }
     }
 }
 
-struct Runner {
-    client: Client,
-    replica: Weak<RingCache>,
-    id: FeedId,
-    query: Query,
-    silence: Duration,
+/// The pause between attempts. It doubles while they keep failing.
+struct Retry {
+    delay: Duration,
 }
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
+impl Retry {
+    fn new() -> Self {
+        Self { delay: FIRST_RETRY }
+    }
 
-/// A watch event's type and object.
-fn split(line: &str) -> serde_json::Result<(&str, &str)> {
-    // The API server's own layout needs no reading of the whole object.
-    let plain = || line.strip_prefix(r#"{"type":""#)?.strip_suffix("}}\n")?.split_once(r#"","object":"#);
-    match plain().filter(|(kind, _)| kind.bytes().all(|byte| byte.is_ascii_uppercase())) {
-        Some((kind, object)) => Ok((kind, &line[line.len() - object.len() - 3..line.len() - 2])),
-        None => serde_json::from_str::<Line<'_>>(line).map(|line| (line.kind, line.object.get())),
+    async fn pause(&mut self) {
+        sleep(self.delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        self.delay = (self.delay * 2).min(LONGEST_RETRY);
     }
 }
 
-impl Runner {
-    async fn run(self, mut wanted: watch::Receiver<u64>, listed: watch::Sender<u64>) {
-        let mut retry = FIRST_RETRY;
-        let _ = wanted.wait_for(|wanted| *wanted > 0).await;
+struct Runner<S> {
+    context: FeedContext,
+    query: Query,
+    sink: S,
+    served: watch::Sender<RequestNumber>,
+}
+
+impl<S: Sink> Runner<S> {
+    async fn run(self, mut requested: watch::Receiver<RequestNumber>) {
+        if requested.wait_for(|latest| *latest > 0).await.is_err() {
+            return;
+        }
+        let mut retry = Retry::new();
         loop {
-            let ticket = *wanted.borrow_and_update();
-            let Some(replica) = self.replica.upgrade() else { return };
-            match self.list(&replica).await {
+            let request = *requested.borrow_and_update();
+            match self.list().await {
                 Ok(version) => {
-                    listed.send_replace(ticket);
+                    self.served.send_replace(request);
                     let started = Instant::now();
                     tokio::select! {
                         biased;
-                        _ = wanted.changed() => {}
-                        () = self.follow(&replica, version) => self.pause(&mut retry, started).await,
+                        _ = requested.changed() => {}
+                        () = self.follow(version) => self.pause_after_watching(&mut retry, started).await,
                     }
                 }
-                Err(failure) if failure.code == Some(404) && replica.source(self.id.input).optional => {
-                    replica.kind_missing(self.id);
-                    listed.send_replace(ticket);
-                    let _ = timeout(MISSING_KIND_RETRY, wanted.changed()).await;
+                Err(failure) if failure.is_not_found() && self.sink.is_optional() => {
+                    self.sink.kind_missing();
+                    self.served.send_replace(request);
+                    tokio::select! {
+                        _ = requested.changed() => {}
+                        () = sleep(MISSING_KIND_RETRY) => {}
+                    }
                 }
                 Err(failure) => {
                     // The first tries are routine: a new CRD answers 429 while its cache warms up.
-                    if retry == FIRST_RETRY * 8 {
+                    if retry.delay == FIRST_RETRY * 8 {
                         warn!(kind = self.query.kind(), error = failure.message, "cannot list; retrying");
                     }
-                    self.pause(&mut retry, Instant::now()).await;
+                    retry.pause().await;
                 }
             }
         }
     }
 
-    /// Backs off, unless the last attempt ran for a good while.
-    async fn pause(&self, retry: &mut Duration, started: Instant) {
-        if started.elapsed() > self.silence.min(LONGEST_RETRY * 2) / 2 {
-            *retry = FIRST_RETRY;
+    /// Backs off, unless the watch ran for a good while.
+    async fn pause_after_watching(&self, retry: &mut Retry, started: Instant) {
+        let good_while = LONGEST_RETRY.min(self.context.watch_timeout / 2);
+        if started.elapsed() > good_while {
+            *retry = Retry::new();
         } else {
-            sleep(retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            *retry = (*retry * 2).min(LONGEST_RETRY);
+            retry.pause().await;
         }
     }
 
-    async fn list(&self, replica: &RingCache) -> Result<u64, Failure> {
-        let (mut entries, mut next_page) = (Vec::new(), String::new());
-        let call = Call::list(&self.query.clone().limit(PAGE_SIZE));
+    /// Delivers a whole list, and returns its version.
+    async fn list(&self) -> Result<u64, Failure> {
+        let query = self.query.clone().limit(PAGE_SIZE);
+        let mut entries = Vec::new();
+        let mut continue_token = None;
         loop {
-            let request = call.request(&query_string([("continue", next_page.as_str())]))?;
-            let text = timeout(LIST_TIMEOUT, self.client.request_text(request)).await.map_err(Failure::other)??;
+            let text = self.fetch_page(&query, continue_token).await?;
             let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::other)?;
             for item in &page.items {
-                let entry = replica.decode(self.id.input, self.id.shard, item.get())?;
-                entries.extend(replica.keep(self.id, entry));
+                if let Some(entry) = self.sink.keep(self.sink.decode(item.get())?) {
+                    entries.push(entry);
+                }
             }
-            replica.metrics.received(text.len());
-            if page.metadata.next_page.is_empty() {
-                replica.listed(self.id, entries, page.metadata.version());
+
+            continue_token = page.metadata.next_page().map(str::to_owned);
+            if continue_token.is_none() {
+                self.sink.listed(entries, page.metadata.version());
                 return Ok(page.metadata.version());
             }
-            next_page = page.metadata.next_page;
         }
     }
 
-    /// Ends when only a new list can catch up.
-    async fn follow(&self, replica: &RingCache, mut version: u64) {
-        let mut retry = FIRST_RETRY;
+    async fn fetch_page(&self, query: &Query, continue_token: Option<String>) -> Result<String, Failure> {
+        let reply = self.context.client.request_text(list_request(query, continue_token)?);
+        let text = timeout(PAGE_TIMEOUT, reply).await.map_err(|_| Failure::timed_out())??;
+        self.context.metrics.received(text.len());
+        Ok(text)
+    }
+
+    /// Watches from `version` on. Ends when only a new list can catch up.
+    async fn follow(&self, mut version: u64) {
+        let mut retry = Retry::new();
         loop {
             let started = Instant::now();
-            if let Err(failure) = self.watch(replica, &mut version).await {
+            if let Err(failure) = self.watch(&mut version).await {
                 debug!(kind = self.query.kind(), error = failure.message, "a watch ended");
-                if matches!(failure.code, Some(400..=428 | 504)) {
+                if needs_new_list(&failure) {
                     return;
                 }
             }
-            self.pause(&mut retry, started).await;
+            self.pause_after_watching(&mut retry, started).await;
         }
     }
 
-    async fn watch(&self, replica: &RingCache, version: &mut u64) -> Result<(), Failure> {
-        let from = version.to_string();
-        let extra = query_string([("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", &from)]);
-        let request = Call::list(&self.query).request(&extra)?;
-        let silent = |_| {
-            replica.metrics.silent_watch();
-            Failure::other("the watch fell silent")
-        };
-        let stream = timeout(self.silence, self.client.request_stream(request)).await.map_err(silent)??;
-        let mut stream = std::pin::pin!(stream);
+    /// Delivers events, and moves `version` along, until the watch ends or falls silent.
+    async fn watch(&self, version: &mut u64) -> Result<(), Failure> {
+        let opening = self.context.client.request_stream(watch_request(&self.query, *version)?);
+        let Some(stream) = self.unless_silent(opening).await else { return Ok(()) };
+        let mut stream = std::pin::pin!(stream?);
         loop {
-            let mut text = String::new();
-            if timeout(self.silence, stream.read_line(&mut text)).await.map_err(silent)?.map_err(Failure::other)? == 0 {
+            let mut line = String::new();
+            let Some(read) = self.unless_silent(stream.read_line(&mut line)).await else { return Ok(()) };
+            if read.map_err(Failure::other)? == 0 {
                 return Ok(());
             }
-            replica.metrics.received(text.len());
-            let (kind, json) = split(&text).map_err(Failure::other)?;
-            *version = match kind {
-                "ERROR" => {
-                    return Err(serde_json::from_str::<kube::core::Status>(json).map_err(Failure::other)?.into());
-                }
-                "BOOKMARK" => serde_json::from_str::<Envelope<'_>>(json).map_err(Failure::other)?.metadata.version(),
-                kind => {
-                    let entry = replica.decode(self.id.input, self.id.shard, json)?;
-                    let version = entry.version;
-                    if kind == "DELETED" {
-                        replica.left(self.id, &entry)
-                    } else {
-                        replica.arrived(self.id, entry)
-                    }
-                    version
-                }
-            };
-            replica.advance(self.id, *version);
+            self.context.metrics.received(line.len());
+            *version = self.deliver(&line)?;
+            self.sink.advance(*version);
+        }
+    }
+
+    async fn unless_silent<T>(&self, next: impl Future<Output = T>) -> Option<T> {
+        let heard = timeout(self.context.watch_timeout, next).await.ok();
+        if heard.is_none() {
+            debug!(kind = self.query.kind(), "a watch fell silent");
+            self.context.metrics.silent_watch();
+        }
+        heard
+    }
+
+    /// Returns the version that the watch has reached.
+    fn deliver(&self, line: &str) -> Result<u64, Failure> {
+        let WatchEvent { kind, object } = WatchEvent::parse(line).map_err(Failure::other)?;
+        match kind {
+            "ERROR" => Err(serde_json::from_str::<Status>(object).map_err(Failure::other)?.into()),
+            "BOOKMARK" => Ok(serde_json::from_str::<Envelope<'_>>(object).map_err(Failure::other)?.metadata.version()),
+            "DELETED" => {
+                let entry = self.sink.decode(object)?;
+                self.sink.left(&entry);
+                Ok(entry.version)
+            }
+            _ => {
+                let entry = self.sink.decode(object)?;
+                let version = entry.version;
+                self.sink.arrived(entry);
+                Ok(version)
+            }
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_event_is_split_in_any_layout() {
-        for line in ["{\"type\":\"ADDED\",\"object\":{\"a\":{}}}\n", "{\"object\": {\"a\":{}}, \"type\": \"ADDED\"}"] {
-            assert_eq!(super::split(line).unwrap(), ("ADDED", r#"{"a":{}}"#));
-        }
-    }
+/// Whether the same watch would fail again: it was refused, or its version is too old (410) or too new (504).
+fn needs_new_list(failure: &Failure) -> bool {
+    matches!(failure.code, Some(400..=428 | 504))
 }

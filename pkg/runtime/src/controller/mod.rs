@@ -1,16 +1,20 @@
 //! Shards a kube-rs reconciler.
 //!
 //! A world does the caching and labelling. Its passes write nothing: they hand each changed object
-//! to the shard's `term`, where kube's own scheduler calls the reconciler.
+//! to the shard's `reconciler` as `news`, and kube's own scheduler does the rest.
 
-mod term;
+mod news;
+mod reconciler;
+mod shared;
+pub(crate) mod term;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{any::TypeId, collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{TryFuture, channel::mpsc};
 use kube::{
     Api, Resource,
-    api::ObjectMeta,
+    api::{ApiResource, ObjectMeta},
+    core::ClusterResourceScope,
     runtime::{
         controller::{self, Action},
         reflector::ObjectRef,
@@ -20,14 +24,24 @@ use kube::{
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 
-pub use self::term::Term;
-use self::term::{News, Reconciler, Shared};
-use crate::{Error, Handle, Input, ObjectId, Replica, View, World};
+use self::{
+    news::{Handed, News},
+    reconciler::Reconciler,
+    shared::Shared,
+    term::Term,
+};
+use crate::{
+    engine::replica::Replica,
+    error::Error,
+    object::{id::ObjectId, kind::Handle},
+    ring::ShardId,
+    world::{World, input::Input},
+};
 
 /// kube's `Controller`, sharded. [`Replica::controller`] makes one.
 #[must_use]
 pub struct Controller<K> {
-    shards: Replica,
+    replica: Replica,
     world: World,
     objects: Handle<Shared<K>>,
     config: controller::Config,
@@ -39,13 +53,30 @@ struct Child {
     metadata: ObjectMeta,
 }
 
+/// All that is kept of a watched object.
+#[derive(PartialEq)]
+struct Watched {
+    /// As in kube, every new version is a change.
+    version: Option<String>,
+    /// The keys of the objects that it concerns.
+    keys: Vec<String>,
+}
+
 /// The same objects that kube would watch.
-fn select<T, K, P>(input: Input<K, P>, api: &Api<T>, config: watcher::Config) -> Input<K, P>
+fn select<T, K, P>(mut input: Input<K, P>, api: &Api<T>, config: watcher::Config) -> Input<K, P>
 where
     T: Resource,
 {
-    let input = api.namespace().into_iter().fold(input, Input::namespace);
-    config.field_selector.into_iter().fold(config.label_selector.into_iter().fold(input, Input::labels), Input::fields)
+    if let Some(namespace) = api.namespace() {
+        input = input.namespace(namespace);
+    }
+    if let Some(selector) = config.label_selector {
+        input = input.labels(selector);
+    }
+    if let Some(selector) = config.field_selector {
+        input = input.fields(selector);
+    }
+    input
 }
 
 fn key_of(namespace: Option<&str>, name: &str) -> String {
@@ -61,7 +92,7 @@ impl Replica {
     {
         let mut world = World::new(K::plural(&())).resync(Duration::MAX);
         let objects = world.input(select(Input::<K>::labelled(), &api, config).project(Shared::new).targeted());
-        Controller { shards: self.clone(), world, objects, config: controller::Config::default() }
+        Controller { replica: self.clone(), world, objects, config: controller::Config::default() }
     }
 }
 
@@ -73,17 +104,19 @@ where
     /// A change to a child reconciles its owner. Children follow their owner's shard, and are not
     /// written to. Of several owners of this kind, the controlling one counts, or else the first.
     pub fn owns<C: Resource<DynamicType = ()>>(mut self, api: Api<C>, config: watcher::Config) -> Self {
-        let namespaced =
-            std::any::TypeId::of::<K::Scope>() != std::any::TypeId::of::<kube::core::ClusterResourceScope>();
-        let owner = move |child: &Child| {
-            let owners = child.metadata.owner_references.iter().flatten();
-            let owners = owners.filter(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()));
-            let owner = owners.min_by_key(|owner| owner.controller != Some(true))?;
-            Some(key_of(child.metadata.namespace.as_deref().filter(|_| namespaced), &owner.name))
-        };
-        let children = select(Input::filtered_as(kube::api::ApiResource::erase::<C>(&())), &api, config).key(owner);
+        let children = select(Input::filtered_as(ApiResource::erase::<C>(&())), &api, config).key(Self::owner_key);
         self.world.input(children.project(|child| child.metadata.resource_version).targeted());
         self
+    }
+
+    fn owner_key(child: &Child) -> Option<String> {
+        let owners = child.metadata.owner_references.iter().flatten();
+        let of_this_kind =
+            owners.filter(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()));
+        let owner = of_this_kind.min_by_key(|owner| owner.controller != Some(true))?;
+        let is_cluster_scoped = TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>();
+        let namespace = if is_cluster_scoped { None } else { child.metadata.namespace.as_deref() };
+        Some(key_of(namespace, &owner.name))
     }
 
     /// A change to another object reconciles those that `mapper` names, before and after it.
@@ -100,12 +133,17 @@ where
     {
         let others = select(Input::<O>::broadcast(), &api, config).project(move |other| {
             let version = other.meta().resource_version.clone();
-            let keys: Vec<_> =
-                mapper(other).into_iter().map(|one| key_of(one.namespace.as_deref(), &one.name)).collect();
-            (version, keys)
+            let concerned = mapper(other).into_iter();
+            Watched {
+                version,
+                keys: concerned.map(|object| key_of(object.namespace.as_deref(), &object.name)).collect(),
+            }
         });
-        self.world
-            .input(others.wakes(|change, wake| change.both().flat_map(|(_, keys)| keys).for_each(|key| wake.key(key))));
+        self.world.input(others.wakes(|change, wake| {
+            for key in change.both().flat_map(|watched| &watched.keys) {
+                wake.key(key);
+            }
+        }));
         self
     }
 
@@ -134,49 +172,28 @@ where
         Fut::Error: std::error::Error + Send + 'static,
         Ctx: Send + Sync + 'static,
     {
-        let terms = Arc::new(Mutex::new(BTreeMap::<_, mpsc::UnboundedSender<News<K>>>::new()));
-        let (inboxes, objects, mut handed) = (terms.clone(), self.objects, Handed::new());
-        self.world.plan(move |view, _| {
-            let inbox = inboxes.lock().get(&view.shard()).cloned();
-            for news in changes(view, &objects, &mut handed) {
-                // A term that has ended needs no news.
-                let _ = inbox.as_ref().map(|inbox| inbox.unbounded_send(news));
+        let inboxes = Arc::new(Mutex::new(BTreeMap::<ShardId, mpsc::UnboundedSender<News<K>>>::new()));
+        self.world.plan({
+            let inboxes = inboxes.clone();
+            let mut handed = Handed::new(self.objects);
+            move |view, _| {
+                let Some(inbox) = inboxes.lock().get(&view.shard()).cloned() else { return };
+                for news in handed.catch_up(view) {
+                    // A term that has ended needs no news.
+                    inbox.unbounded_send(news).ok();
+                }
             }
         });
-        let grace = self.shards.config.lease_duration / 2;
+
+        let grace = self.replica.config.lease_duration / 2;
         let reconciler = Arc::new(Reconciler { reconcile, error_policy, config: self.config, grace });
-        let run = self.shards.run_with(self.world, |permit| {
+        let run = self.replica.run_with(self.world, |permit| {
             let (inbox, news) = mpsc::unbounded();
-            terms.lock().insert(permit.shard, inbox);
-            let term = Term::new(self.shards.client(), permit);
+            inboxes.lock().insert(permit.shard, inbox);
+            let term = Term::new(self.replica.client(), permit);
             let context = context(&term);
             reconciler.clone().serve(term, context, news)
         });
         run.await
     }
-}
-
-/// The objects that a term knows of, by key.
-type Handed<K> = BTreeMap<String, Shared<K>>;
-
-/// What the term must hear of: the keys that were woken, and in a whole pass all that differs too.
-fn changes<K: Resource + 'static>(
-    view: &View<'_>,
-    objects: &Handle<Shared<K>>,
-    handed: &mut Handed<K>,
-) -> Vec<News<K>> {
-    let mut keys = view.trigger.keys.clone();
-    if view.trigger.whole {
-        let changed =
-            view.iter(objects).filter(|one| handed.get(one.key()) != Some(one.value())).map(|one| one.key().to_owned());
-        keys.extend(changed.chain(handed.keys().filter(|key| view.under(objects, key).next().is_none()).cloned()));
-    }
-    let news = keys.into_iter().filter_map(|key| match view.under(objects, &key).next() {
-        Some(object) => {
-            handed.insert(key, object.value().clone());
-            Some(News::Changed(object.value().clone()))
-        }
-        None => handed.remove(&key).map(News::Gone),
-    });
-    news.collect()
 }

@@ -10,8 +10,11 @@ use kube::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::records::{Layout, RING, SHARDS};
-use crate::{Error, ShardCount, ShardId};
+use super::layout::{Layout, RING, SHARDS};
+use crate::{
+    error::Error,
+    ring::{ShardCount, ShardId},
+};
 
 /// A ring, as its Leases describe it.
 #[derive(Clone, Debug, Serialize)]
@@ -41,7 +44,7 @@ pub struct ShardStatus {
     pub since: Option<Timestamp>,
 }
 
-/// One replica of a [`RingStatus`].
+/// One member of a [`RingStatus`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MemberStatus {
@@ -58,21 +61,27 @@ pub struct MemberStatus {
 /// Reads every ring whose Leases are in `namespace`.
 pub async fn rings(client: &Client, namespace: &str) -> Result<Vec<RingStatus>, Error> {
     let api = Api::<Lease>::namespaced(client.clone(), namespace);
-    let listed = api.list(&ListParams::default().labels(RING)).await;
-    let leases = listed.map_err(|source| Error::Leases { ring: format!("{namespace}/*"), source: source.into() })?;
+    let leases = api.list(&ListParams::default().labels(RING)).await.map_err(failed(&format!("{namespace}/*")))?;
     let names: BTreeSet<_> = leases.iter().filter_map(|lease| lease.labels().get(RING)).collect();
     Ok(names.into_iter().filter_map(|ring| describe(&Layout { ring: ring.clone() }, &leases.items)).collect())
 }
 
+fn failed(ring: &str) -> impl FnOnce(kube::Error) -> Error {
+    move |source| Error::Leases { ring: ring.into(), source: source.into() }
+}
+
+/// `None` for a ring with no count in force.
 fn describe(layout: &Layout, leases: &[Lease]) -> Option<RingStatus> {
     let listing = layout.read(leases);
     let count = listing.count()?;
     let spec = |name: &str| leases.iter().find(|lease| lease.name_any() == name)?.spec.clone();
+
     let shards = count.shards().map(|shard| {
         let held = listing.owner(shard).and(spec(&layout.shard_name(shard))).unwrap_or_default();
         let epoch = listing.shards.get(&shard).map_or(0, |lease| lease.epoch);
         ShardStatus { shard, owner: held.holder_identity, epoch, since: held.acquire_time.map(|time| time.0) }
     });
+
     let members = listing.members.iter().map(|(uid, member)| {
         let spec = spec(&member.name).unwrap_or_default();
         MemberStatus {
@@ -92,7 +101,7 @@ fn describe(layout: &Layout, leases: &[Lease]) -> Option<RingStatus> {
 pub async fn reshard(client: &Client, namespace: &str, ring: &str, count: ShardCount) -> Result<(), Error> {
     let name = Layout { ring: ring.into() }.ring_name();
     let patch = Patch::Merge(json!({"metadata": {"annotations": {SHARDS: count.to_string()}}}));
-    let patched =
-        Api::<Lease>::namespaced(client.clone(), namespace).patch(&name, &PatchParams::default(), &patch).await;
-    patched.map(drop).map_err(|source| Error::Leases { ring: ring.into(), source: source.into() })
+    let api = Api::<Lease>::namespaced(client.clone(), namespace);
+    api.patch(&name, &PatchParams::default(), &patch).await.map_err(failed(ring))?;
+    Ok(())
 }

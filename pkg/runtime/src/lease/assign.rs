@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use crate::{ShardCount, ShardId, ring};
+use crate::ring::{self, ShardCount, ShardId};
 
 pub(super) struct Candidate<'a> {
     pub name: &'a str,
@@ -18,41 +18,72 @@ pub(super) fn assign(members: &[Candidate<'_>], owners: &[Option<usize>], count:
     if members.is_empty() {
         return Vec::new();
     }
-    let order = ring::candidates(&members.iter().map(|member| member.name).collect::<Vec<_>>(), count);
-    let owned = |member| owners.iter().filter(|owner| **owner == Some(member)).count();
+    let names: Vec<_> = members.iter().map(|member| member.name).collect();
+    let preferences = ring::candidates(&names, count);
+    let mut seating = Seating::new(members, owners);
 
-    // The remainder goes to those who hold most, so that it causes no move.
-    let mut by_load: Vec<usize> = (0..members.len()).collect();
-    by_load.sort_by_cached_key(|&member| (Reverse(owned(member)), members[member].name));
-    let mut room = vec![owners.len() / members.len(); members.len()];
-    by_load.iter().take(owners.len() % members.len()).for_each(|&member| room[member] += 1);
-
-    let mut target = vec![None; owners.len()];
+    // A shard that some member declines goes to one that does not, room or not.
     for (shard, id) in count.shards().enumerate() {
-        let willing = |member: &usize| !members[*member].declines.contains(&id);
-        if !order[shard].iter().all(willing) {
-            target[shard] = owners[shard].filter(willing).or_else(|| order[shard].iter().copied().find(willing));
-            if let Some(member) = target[shard] {
-                room[member] = room[member].saturating_sub(1);
-            }
+        let is_willing = |member: &usize| !members[*member].declines.contains(&id);
+        if preferences[shard].iter().all(is_willing) {
+            continue;
+        }
+        let mut choices = owners[shard].into_iter().chain(preferences[shard].iter().copied());
+        if let Some(member) = choices.find(is_willing) {
+            seating.give(shard, member);
         }
     }
 
+    // Owners keep as many as they have room for, starting with the shards that prefer them most.
     let mut held: Vec<_> = owners.iter().enumerate().filter_map(|(shard, owner)| Some((shard, (*owner)?))).collect();
-    held.sort_by_key(|&(shard, owner)| order[shard].iter().position(|member| *member == owner));
+    held.sort_by_key(|&(shard, owner)| preferences[shard].iter().position(|member| *member == owner));
     for (shard, owner) in held {
-        if target[shard].is_none() && room[owner] > 0 {
-            room[owner] -= 1;
-            target[shard] = Some(owner);
+        if seating.targets[shard].is_none() && seating.has_room(owner) {
+            seating.give(shard, owner);
         }
     }
 
-    let mut place = |shard: usize| {
-        let member = order[shard].iter().copied().find(|member| room[*member] > 0).unwrap_or(by_load[0]);
-        room[member] = room[member].saturating_sub(1);
-        member
-    };
-    target.iter().enumerate().map(|(shard, member)| member.unwrap_or_else(|| place(shard))).collect()
+    // Each of the rest goes to its first choice that has room.
+    for (shard, choices) in preferences.iter().enumerate() {
+        if seating.targets[shard].is_none() {
+            let with_room = choices.iter().copied().find(|member| seating.has_room(*member));
+            seating.give(shard, with_room.unwrap_or(seating.busiest));
+        }
+    }
+    seating.targets.into_iter().flatten().collect()
+}
+
+/// An assignment in the making.
+struct Seating {
+    /// By shard, the member that it has been given to.
+    targets: Vec<Option<usize>>,
+    /// By member, how many more shards it should get.
+    room: Vec<usize>,
+    busiest: usize,
+}
+
+impl Seating {
+    fn new(members: &[Candidate<'_>], owners: &[Option<usize>]) -> Self {
+        let load = |member| owners.iter().filter(|owner| **owner == Some(member)).count();
+        let mut by_load: Vec<usize> = (0..members.len()).collect();
+        by_load.sort_by_cached_key(|&member| (Reverse(load(member)), members[member].name));
+
+        // The remainder goes to those who hold most, so that it causes no move.
+        let mut room = vec![owners.len() / members.len(); members.len()];
+        for &member in &by_load[..owners.len() % members.len()] {
+            room[member] += 1;
+        }
+        Self { targets: vec![None; owners.len()], room, busiest: by_load[0] }
+    }
+
+    fn has_room(&self, member: usize) -> bool {
+        self.room[member] > 0
+    }
+
+    fn give(&mut self, shard: usize, member: usize) {
+        self.targets[shard] = Some(member);
+        self.room[member] = self.room[member].saturating_sub(1);
+    }
 }
 
 #[cfg(test)]
@@ -69,8 +100,10 @@ mod tests {
             let target = assign(members, owners, count);
             let wrong: Vec<_> = (0..owners.len()).filter(|&shard| owners[shard] != Some(target[shard])).collect();
             let Some(shard) = rng.choice(wrong) else { return releases };
-            releases += usize::from(owners[shard].is_some());
-            owners[shard] = if owners[shard].is_some() { None } else { Some(target[shard]) };
+            match owners[shard].take() {
+                Some(_) => releases += 1,
+                None => owners[shard] = Some(target[shard]),
+            }
         }
         panic!("the assignment does not settle: {owners:?}");
     }
@@ -84,7 +117,9 @@ mod tests {
             let mut owners = vec![None; rng.usize(1..25)];
             for size in (1..=members.len()).chain((1..members.len()).rev()) {
                 let joined = !owners.contains(&Some(size)) && !owners.contains(&Some(size - 1)) && size > 1;
-                owners.iter_mut().for_each(|owner| *owner = owner.filter(|member| *member < size));
+                for owner in &mut owners {
+                    owner.take_if(|member| *member >= size);
+                }
                 let moves = settle(&members[..size], &mut owners, &mut rng);
                 assert_eq!(moves, if joined { owners.len() / size } else { 0 }, "seed {seed}");
                 let loads: Vec<_> = (0..size).map(|m| owners.iter().filter(|o| **o == Some(m)).count()).collect();

@@ -4,13 +4,15 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use stateright::{Checker, Model, Property};
 
 use super::{
-    protocol::{Action, Phase, Protocol, Tick},
-    records::{Listing, Member, RingRecord, Seen, ShardLease, State},
+    protocol::{Action, Phase, Protocol},
+    records::{Listing, MemberLease, RingLease, Seen, ShardLease, State},
+    stillness::Tick,
 };
-use crate::{ShardCount, ShardId};
+use crate::ring::{ShardCount, ShardId};
 
 const DURATION: Duration = Duration::from_secs(8);
 
@@ -19,7 +21,20 @@ struct Process {
     protocol: Protocol,
     joins: u8,
     /// A listing that it has read and not yet decided on.
-    stale: Option<(Listing, Tick)>,
+    stale: Option<StaleListing>,
+}
+
+impl Process {
+    fn draining(&self) -> Vec<ShardId> {
+        let holds = self.protocol.holds().iter();
+        holds.filter(|(_, hold)| hold.phase == Phase::Draining).map(|(shard, _)| *shard).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct StaleListing {
+    listing: Listing,
+    sent: Tick,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,8 +72,14 @@ struct Bounds {
     stall: bool,
     delete: bool,
     reshard: bool,
-    /// Whether a holder looks at its deadline before it writes.
-    deadline_check: bool,
+    deadline: Deadline,
+}
+
+/// Whether a holder looks at its deadline before it writes.
+#[derive(Clone, Copy, PartialEq)]
+enum Deadline {
+    Checked,
+    Ignored,
 }
 
 fn bump(seen: &mut Seen) {
@@ -68,21 +89,30 @@ fn bump(seen: &mut Seen) {
 impl World {
     fn renew(&mut self, index: usize) {
         let process = &mut self.members[index];
-        let known =
-            process.protocol.member_uid().filter(|uid| self.leases.members.contains_key(*uid)).map(str::to_owned);
-        process.joins += u8::from(known.is_none());
-        let uid = known.unwrap_or(format!("m{index}-{}", process.joins));
-        let (beat, version) = (self.now.as_secs().into(), self.now.as_secs().to_string());
-        self.leases
-            .members
-            .insert(uid.clone(), Member { name: uid.clone(), version, beat, duration: DURATION, ..Member::default() });
+        let uid = match process.protocol.member_uid() {
+            Some(uid) if self.leases.members.contains_key(uid) => uid.to_owned(),
+            Some(_) | None => {
+                process.joins += 1;
+                format!("m{index}-{}", process.joins)
+            }
+        };
+        let lease = MemberLease {
+            name: uid.clone(),
+            version: self.now.as_secs().to_string(),
+            beat: Some(Timestamp::UNIX_EPOCH + self.now),
+            duration: DURATION,
+            ..MemberLease::default()
+        };
+        self.leases.members.insert(uid.clone(), lease);
         process.protocol.renewed(&uid, self.now, self.now);
     }
 
     fn round(&mut self, index: usize) {
         self.renew(index);
         let round = self.members[index].protocol.step(&self.leases, self.now, self.now);
-        round.actions.into_iter().for_each(|action| self.apply(action));
+        for action in round.actions {
+            self.apply(action);
+        }
     }
 
     fn created(&mut self) -> Seen {
@@ -92,7 +122,9 @@ impl World {
 
     fn delete_member(&mut self, uid: &str) {
         if let Some(member) = self.leases.members.remove(uid) {
-            self.members.iter_mut().for_each(|process| process.protocol.saw_deleted(uid, member.beat, self.now));
+            for process in &mut self.members {
+                process.protocol.saw_deleted(uid, member.beat, self.now);
+            }
         }
     }
 
@@ -100,7 +132,7 @@ impl World {
     fn apply(&mut self, action: Action) {
         match action {
             Action::SeedRing { count, .. } if self.leases.ring.is_none() => {
-                self.leases.ring = Some(RingRecord { seen: self.created(), count: Some(count) });
+                self.leases.ring = Some(RingLease { seen: self.created(), count: Some(count) });
             }
             Action::Revoke { seen, .. }
                 if self.leases.members.get(&seen.uid).is_some_and(|one| one.version == seen.version) =>
@@ -118,16 +150,18 @@ impl World {
                     state: State::Tombstone,
                 });
                 bump(&mut lease.seen);
-                lease.epoch += i32::from(matches!(to, State::Held { .. }));
+                if let State::Held { .. } = to {
+                    lease.epoch += 1;
+                }
                 self.leases.shards.insert(shard, ShardLease { state: to, ..lease });
             }
             Action::SeedRing { .. } | Action::Revoke { .. } | Action::Remove { .. } | Action::Set { .. } => {}
         }
     }
 
-    fn acting(&self, index: usize, deadline_check: bool) -> Vec<(ShardId, ShardCount)> {
+    fn acting(&self, index: usize, deadline: Deadline) -> Vec<(ShardId, ShardCount)> {
         let protocol = &self.members[index].protocol;
-        let may = |shard| protocol.deadline(shard).is_some_and(|deadline| !deadline_check || self.now < deadline);
+        let may = |shard| protocol.deadline(shard).is_some_and(|at| deadline == Deadline::Ignored || self.now < at);
         protocol
             .holds()
             .iter()
@@ -144,7 +178,6 @@ impl Model for Bounds {
     /// Member 0 holds the only shard, and member 1 has just joined.
     fn init_states(&self) -> Vec<World> {
         let process = Process { protocol: Protocol::new(DURATION, ShardCount::ONE), joins: 0, stale: None };
-        let (may_stall, may_delete, may_reshard) = (self.stall, self.delete, self.reshard);
         let members = [process.clone(), process];
         let mut world = World {
             now: Tick::ZERO,
@@ -152,55 +185,67 @@ impl Model for Bounds {
             members,
             late: Vec::new(),
             creates: 0,
-            may_stall,
-            may_delete,
-            may_reshard,
+            may_stall: self.stall,
+            may_delete: self.delete,
+            may_reshard: self.reshard,
         };
-        (0..3).for_each(|_| world.round(0));
+        for _ in 0..3 {
+            world.round(0);
+        }
         world.now = DURATION;
-        [0, 0, 1, 0].into_iter().for_each(|index| world.round(index));
-        assert_eq!(world.acting(0, true).len(), 1);
+        for index in [0, 0, 1, 0] {
+            world.round(index);
+        }
+        assert_eq!(world.acting(0, Deadline::Checked).len(), 1);
         vec![world]
     }
 
     fn actions(&self, world: &World, steps: &mut Vec<Step>) {
-        steps.extend((world.now < DURATION + Duration::from_secs(self.seconds)).then_some(Step::Tick));
+        if world.now < DURATION + Duration::from_secs(self.seconds) {
+            steps.push(Step::Tick);
+        }
         for (index, process) in world.members.iter().enumerate() {
             steps.push(if process.stale.is_some() { Step::Decide(index) } else { Step::Round(index) });
-            steps.extend(
-                process
-                    .protocol
-                    .holds()
-                    .values()
-                    .any(|hold| hold.phase == Phase::Draining)
-                    .then_some(Step::Drain(index)),
-            );
-            steps.extend(world.may_stall.then_some(Step::Look(index)));
-            steps.extend(world.may_delete.then_some(Step::DeleteMember(index)));
+            if !process.draining().is_empty() {
+                steps.push(Step::Drain(index));
+            }
+            if world.may_stall {
+                steps.push(Step::Look(index));
+            }
+            if world.may_delete {
+                steps.push(Step::DeleteMember(index));
+            }
         }
         steps.extend((0..world.late.len()).map(Step::Land));
-        steps.extend([Step::DeleteShard, Step::DeleteRing].into_iter().filter(|_| world.may_delete));
-        steps.extend(world.may_reshard.then_some(Step::Reshard));
+        if world.may_delete {
+            steps.extend([Step::DeleteShard, Step::DeleteRing]);
+        }
+        if world.may_reshard {
+            steps.push(Step::Reshard);
+        }
     }
 
     fn next_state(&self, before: &World, step: Step) -> Option<World> {
         let mut world = before.clone();
-        world.may_delete &= !matches!(step, Step::DeleteMember(_) | Step::DeleteShard | Step::DeleteRing);
+        if matches!(step, Step::DeleteMember(_) | Step::DeleteShard | Step::DeleteRing) {
+            world.may_delete = false;
+        }
         match step {
             Step::Tick => world.now += DURATION / 2,
             Step::Round(index) => world.round(index),
             Step::Drain(index) => {
-                let protocol = &mut world.members[index].protocol;
-                let draining =
-                    protocol.holds().iter().filter(|(_, hold)| hold.phase == Phase::Draining).map(|(shard, _)| *shard);
-                draining.collect::<Vec<_>>().into_iter().for_each(|shard| protocol.drained(shard));
+                let process = &mut world.members[index];
+                for shard in process.draining() {
+                    process.protocol.drained(shard);
+                }
             }
             Step::Look(index) => {
                 world.renew(index);
-                (world.may_stall, world.members[index].stale) = (false, Some((world.leases.clone(), world.now)));
+                world.may_stall = false;
+                world.members[index].stale = Some(StaleListing { listing: world.leases.clone(), sent: world.now });
             }
             Step::Decide(index) => {
-                let (listing, sent) = world.members[index].stale.take()?;
+                let StaleListing { listing, sent } = world.members[index].stale.take()?;
                 world.late = world.members[index].protocol.step(&listing, sent, world.now).actions;
             }
             Step::Land(index) => {
@@ -208,12 +253,15 @@ impl Model for Bounds {
                 world.apply(action);
             }
             Step::DeleteMember(index) => world.delete_member(before.members[index].protocol.member_uid()?),
-            Step::DeleteShard => drop(world.leases.shards.remove(&ShardId(0))?),
+            Step::DeleteShard => {
+                world.leases.shards.remove(&ShardId(0))?;
+            }
             Step::DeleteRing => world.leases.ring = None,
             Step::Reshard => {
                 let ring = world.leases.ring.as_mut()?;
                 bump(&mut ring.seen);
-                (ring.count, world.may_reshard) = (2.try_into().ok(), false);
+                ring.count = 2.try_into().ok();
+                world.may_reshard = false;
             }
         }
         Some(world)
@@ -222,18 +270,18 @@ impl Model for Bounds {
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
             Property::always("one actor for a key", |bounds: &Self, world: &World| {
-                let [a, b] = [0, 1].map(|index| world.acting(index, bounds.deadline_check));
+                let [a, b] = [0, 1].map(|index| world.acting(index, bounds.deadline));
                 // Under two counts, any two shards may share a key.
                 a.iter().all(|(shard, count)| b.iter().all(|(other, its_count)| shard != other && count == its_count))
             }),
             Property::sometimes("the other member takes over", |bounds: &Self, world: &World| {
-                world.acting(1, true).iter().any(|(_, count)| bounds.reshard == (count.get() == 2))
+                world.acting(1, Deadline::Checked).iter().any(|(_, count)| bounds.reshard == (count.get() == 2))
             }),
         ]
     }
 }
 
-const CALM: Bounds = Bounds { seconds: 12, stall: false, delete: false, reshard: false, deadline_check: true };
+const CALM: Bounds = Bounds { seconds: 12, stall: false, delete: false, reshard: false, deadline: Deadline::Checked };
 
 fn check(bounds: Bounds) {
     let checker = bounds.checker().spawn_bfs().join();
@@ -260,5 +308,9 @@ fn one_owner_through_a_reshard() {
 
 #[test]
 fn without_the_deadline_check_two_members_act() {
-    Bounds { deadline_check: false, ..CALM }.checker().spawn_bfs().join().assert_any_discovery("one actor for a key");
+    Bounds { deadline: Deadline::Ignored, ..CALM }
+        .checker()
+        .spawn_bfs()
+        .join()
+        .assert_any_discovery("one actor for a key");
 }

@@ -4,23 +4,18 @@
 //! its last renewal, and of the last listing that showed its shard Lease and the ring unchanged.
 //! So whoever has watched either stand still for a whole duration knows that the holder stopped.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     assign::{Candidate, assign},
-    records::{Listing, Member, Seen, ShardLease, State},
+    records::{Beat, Listing, Seen, ShardLease, State},
+    stillness::{Stillness, Tick},
 };
-use crate::{ShardCount, ShardId};
-
-/// A reading of this process's monotonic clock.
-pub(super) type Tick = Duration;
+use crate::ring::{ShardCount, ShardId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Action {
-    /// Create the ring's record, or repair the one seen.
+    /// Create the ring's Lease, or repair the one seen.
     SeedRing { seen: Option<Seen>, count: ShardCount },
     /// Delete a member Lease that stood still for a whole duration.
     Revoke { name: String, seen: Seen },
@@ -28,6 +23,20 @@ pub(super) enum Action {
     Set { shard: ShardId, from: Option<ShardLease>, to: State },
     /// Delete a tombstone beyond the count in force.
     Remove { shard: ShardId, seen: Seen },
+}
+
+/// What one listing calls for.
+#[derive(Debug, Default)]
+pub(super) struct Round {
+    pub actions: Vec<Action>,
+    /// When a wait ends, if that is all that holds an action back.
+    pub wake: Option<Tick>,
+}
+
+impl Round {
+    fn wake_at(&mut self, at: Tick) {
+        self.wake = Some(self.wake.map_or(at, |wake| wake.min(at)));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,7 +48,7 @@ pub(super) enum Phase {
     Drained,
 }
 
-/// One term of ownership.
+/// This member's hold on a shard's Lease, for one term.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Hold {
     pub count: ShardCount,
@@ -50,23 +59,100 @@ pub(super) struct Hold {
     confirmed: Option<Tick>,
 }
 
+impl Hold {
+    fn drain(&mut self) {
+        if self.phase == Phase::Acting {
+            self.phase = Phase::Draining;
+        }
+    }
+
+    fn void(&mut self) {
+        self.confirmed = None;
+        self.drain();
+    }
+
+    /// Whether a Lease that this member holds is still the one that this term began with.
+    fn is_confirmed_by(&self, lease: &ShardLease, count: ShardCount) -> bool {
+        let is_same_term = lease.seen.uid == self.lease_uid && lease.epoch == self.epoch && count == self.count;
+        // A hold that was void once stays so.
+        self.confirmed.is_some() && is_same_term
+    }
+
+    /// Whether nothing acts under it, and there is no Lease of ours to free.
+    fn is_over(&self) -> bool {
+        self.phase == Phase::Drained && self.confirmed.is_none()
+    }
+}
+
+/// A claim that was sent, and that no listing has shown yet.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Claim {
+    /// The epoch that it would begin.
+    epoch: i32,
+    /// The version of the ring's Lease that it relied on.
+    ring: Seen,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Membership {
     uid: String,
     /// When the Lease was known to exist; older listings say nothing about it.
     joined: Tick,
+    /// When the last renewal that succeeded was sent, and answered.
     sent: Tick,
     answered: Tick,
     /// Since when renewals have succeeded without a gap.
     healthy_since: Tick,
 }
 
-/// A value, and since when it has been seen.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Since<T>(T, Tick);
+impl Membership {
+    fn has_gap(&self, duration: Duration, now: Tick) -> bool {
+        now.saturating_sub(self.answered) > duration / 2
+    }
+}
 
-fn observe<T: PartialEq>(before: Option<Since<T>>, value: T, now: Tick) -> Since<T> {
-    before.filter(|before| before.0 == value).unwrap_or(Since(value, now))
+/// What a listing means for one member's decisions about shards.
+struct Situation<'a> {
+    me: &'a str,
+    count: ShardCount,
+    ring: &'a Seen,
+    /// By shard, the UID of the member that should own it.
+    targets: Vec<&'a str>,
+    /// Some shard Lease is still under another count.
+    is_resharding: bool,
+    all_are_owned: bool,
+    /// A deleted Lease cannot say how long its holder may act, so waits go by the longest in use.
+    longest_duration: Duration,
+}
+
+impl<'a> Situation<'a> {
+    fn new(listing: &'a Listing, me: &'a Membership, ring: &'a Seen, count: ShardCount, duration: Duration) -> Self {
+        Self {
+            me: &me.uid,
+            count,
+            ring,
+            targets: targets(listing, count),
+            is_resharding: listing.shards.values().any(|lease| lease.state.is_under_another_count(count)),
+            all_are_owned: count.shards().all(|shard| listing.owner(shard).is_some()),
+            longest_duration: listing.members.values().map(|member| member.duration).fold(duration, Duration::max),
+        }
+    }
+
+    fn is_meant_for_me(&self, shard: ShardId) -> bool {
+        self.targets.get(usize::from(shard.0)) == Some(&self.me)
+    }
+}
+
+/// What to do about one shard Lease.
+enum Move {
+    Leave,
+    WaitUntil(Tick),
+    /// Stop acting for the shard.
+    Drain,
+    Claim,
+    Free,
+    Tombstone,
+    Remove,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,30 +163,8 @@ pub(super) struct Protocol {
     me: Option<Membership>,
     leaving: bool,
     holds: BTreeMap<ShardId, Hold>,
-    /// Claims sent, with the epoch that each would begin and the ring record it relied on.
-    claims: BTreeMap<ShardId, (i32, Seen)>,
-    ring: Option<Since<Seen>>,
-    beats: BTreeMap<String, Since<i128>>,
-    /// Deleted members whose final renewal is known, and since when it was seen.
-    expired: BTreeMap<String, Tick>,
-    /// Shard Leases with no live holder.
-    vacant: BTreeMap<ShardId, Since<Seen>>,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Round {
-    pub actions: Vec<Action>,
-    /// When a wait ends, if that is all that holds an action back.
-    pub wake: Option<Tick>,
-}
-
-impl Round {
-    fn due(&mut self, at: Tick, now: Tick) -> bool {
-        if at > now {
-            self.wake = Some(self.wake.map_or(at, |wake| wake.min(at)));
-        }
-        at <= now
-    }
+    claims: BTreeMap<ShardId, Claim>,
+    stillness: Stillness,
 }
 
 impl Protocol {
@@ -112,10 +176,7 @@ impl Protocol {
             leaving: false,
             holds: BTreeMap::new(),
             claims: BTreeMap::new(),
-            ring: None,
-            beats: BTreeMap::new(),
-            expired: BTreeMap::new(),
-            vacant: BTreeMap::new(),
+            stillness: Stillness::default(),
         }
     }
 
@@ -130,17 +191,19 @@ impl Protocol {
     /// Until when this member may write for `shard`. An eighth is kept back for clock drift.
     pub fn deadline(&self, shard: ShardId) -> Option<Tick> {
         let confirmed = self.holds.get(&shard)?.confirmed?;
-        Some(confirmed.min(self.me.as_ref()?.sent) + self.duration - self.duration / 8)
+        let renewed = self.me.as_ref()?.sent;
+        Some(confirmed.min(renewed) + self.duration - self.duration / 8)
     }
 
     /// The member Lease was created or renewed by a request sent at `sent`.
     pub fn renewed(&mut self, uid: &str, sent: Tick, now: Tick) {
         match &mut self.me {
             Some(me) if me.uid == uid => {
-                if now.saturating_sub(me.answered) > self.duration / 2 {
+                if me.has_gap(self.duration, now) {
                     me.healthy_since = now;
                 }
-                (me.sent, me.answered) = (sent, now);
+                me.sent = sent;
+                me.answered = now;
             }
             Some(_) | None => {
                 self.lost();
@@ -153,13 +216,17 @@ impl Protocol {
     pub fn lost(&mut self) {
         self.me = None;
         self.claims.clear();
-        self.holds.values_mut().for_each(Hold::void);
+        for hold in self.holds.values_mut() {
+            hold.void();
+        }
     }
 
     /// Hand every shard over, and claim no more.
     pub fn leave(&mut self) {
         self.leaving = true;
-        self.holds.values_mut().for_each(Hold::drain);
+        for hold in self.holds.values_mut() {
+            hold.drain();
+        }
     }
 
     /// Nothing acts for `shard` in this process any more.
@@ -170,172 +237,162 @@ impl Protocol {
     }
 
     /// A member's renewal was seen, by any means: it was sent before `now`.
-    pub fn saw_beat(&mut self, uid: &str, beat: i128, now: Tick) {
-        let since = observe(self.beats.remove(uid), beat, now);
-        self.beats.insert(uid.into(), since);
+    pub fn saw_beat(&mut self, uid: &str, beat: Beat, now: Tick) {
+        self.stillness.saw_beat(uid, beat, now);
     }
 
     /// A member Lease was deleted with `beat` as its last renewal.
-    pub fn saw_deleted(&mut self, uid: &str, beat: i128, now: Tick) {
-        let since = observe(self.beats.get(uid).cloned(), beat, now).1;
-        self.expired.entry(uid.into()).or_insert(since);
+    pub fn saw_deleted(&mut self, uid: &str, beat: Beat, now: Tick) {
+        self.stillness.saw_deleted(uid, beat, now);
     }
 
     /// Decides on a live listing, whose request was sent at `sent`.
     pub fn step(&mut self, listing: &Listing, sent: Tick, now: Tick) -> Round {
         let mut round = Round::default();
-        if self.me.as_ref().is_some_and(|me| me.joined <= sent && !listing.members.contains_key(&me.uid)) {
+        let is_listed = |me: &Membership| listing.members.contains_key(&me.uid);
+        if self.me.as_ref().is_some_and(|me| me.joined <= sent && !is_listed(me)) {
             self.lost();
         }
-        self.observe(listing, now);
-        let Some(me) = self.me.clone().filter(|me| listing.members.contains_key(&me.uid)) else { return round };
+        self.stillness.observe(listing, now);
+        let Some(me) = self.me.clone().filter(is_listed) else { return round };
 
-        let Some(count) = listing.count() else {
-            // Holds go unconfirmed until the record is back, and keep their deadlines.
-            let count = listing.shards.values().find_map(|lease| lease.state.count()).unwrap_or(self.seed);
-            round.actions.push(Action::SeedRing { seen: listing.ring.as_ref().map(|ring| ring.seen.clone()), count });
+        let (Some(ring), Some(count)) = (&listing.ring, listing.count()) else {
+            // Holds go unconfirmed until the ring's Lease is back, and keep their deadlines.
+            round.actions.push(self.seed_ring(listing));
             return round;
         };
         self.seed = count;
-        self.confirm(listing, &me.uid, count, sent);
-
-        // An outage must move nothing, so only time with working renewals counts against others.
-        if now.saturating_sub(me.answered) <= self.duration / 2 {
-            for (uid, member) in listing.members.iter().filter(|(uid, _)| **uid != me.uid) {
-                let since = self.beats.get(uid).map_or(now, |beat| beat.1).max(me.healthy_since);
-                if round.due(since + self.duration.max(member.duration), now) {
-                    let seen = Seen { uid: uid.clone(), version: member.version.clone() };
-                    round.actions.push(Action::Revoke { name: member.name.clone(), seen });
-                }
-            }
-        }
-        self.move_shards(listing, &me.uid, count, now, &mut round);
+        let situation = Situation::new(listing, &me, &ring.seen, count, self.duration);
+        self.confirm_holds(listing, &situation, sent);
+        self.confirm_claims(listing, &situation, sent);
+        self.revoke_silent_members(listing, &me, now, &mut round);
+        self.move_shards(listing, &situation, now, &mut round);
         round
     }
 
-    fn observe(&mut self, listing: &Listing, now: Tick) {
-        self.ring = listing.ring.as_ref().map(|ring| observe(self.ring.take(), ring.seen.clone(), now));
-        for (uid, member) in &listing.members {
-            self.saw_beat(uid, member.beat, now);
-        }
-        let holders: BTreeSet<&String> = listing.shards.values().filter_map(holder).collect();
-        let matters = |uid: &String| listing.members.contains_key(uid) || holders.contains(uid);
-        self.beats.retain(|uid, _| matters(uid));
-        self.expired.retain(|uid, _| matters(uid));
+    fn seed_ring(&self, listing: &Listing) -> Action {
+        let count = listing.shards.values().find_map(|lease| lease.state.count()).unwrap_or(self.seed);
+        Action::SeedRing { seen: listing.ring.as_ref().map(|ring| ring.seen.clone()), count }
+    }
 
-        let mut before = std::mem::take(&mut self.vacant);
-        for (shard, lease) in &listing.shards {
-            if holder(lease).is_none_or(|member| !listing.members.contains_key(member)) {
-                self.vacant.insert(*shard, observe(before.remove(shard), lease.seen.clone(), now));
+    fn confirm_holds(&mut self, listing: &Listing, situation: &Situation<'_>, sent: Tick) {
+        for (&shard, hold) in &mut self.holds {
+            match listing.owned_by(shard, situation.me) {
+                Some(lease) if hold.is_confirmed_by(lease, situation.count) => hold.confirmed = Some(sent),
+                Some(_) | None => hold.void(),
+            }
+        }
+        self.holds.retain(|_, hold| !hold.is_over());
+    }
+
+    /// Only a listing starts a hold, so a lost or late reply to a claim needs no care.
+    fn confirm_claims(&mut self, listing: &Listing, situation: &Situation<'_>, sent: Tick) {
+        for (shard, claim) in std::mem::take(&mut self.claims) {
+            let Some(lease) = listing.owned_by(shard, situation.me) else {
+                self.claims.insert(shard, claim);
+                continue;
+            };
+            if lease.epoch == claim.epoch && claim.ring == *situation.ring {
+                let hold = Hold {
+                    count: situation.count,
+                    epoch: claim.epoch,
+                    phase: if self.leaving { Phase::Drained } else { Phase::Acting },
+                    lease_uid: lease.seen.uid.clone(),
+                    confirmed: Some(sent),
+                };
+                self.holds.insert(shard, hold);
             }
         }
     }
 
-    /// Only a listing starts or extends a hold, so a lost or late reply to a claim needs no care.
-    fn confirm(&mut self, listing: &Listing, me: &str, count: ShardCount, sent: Tick) {
-        let mine = |shard: ShardId| listing.shards.get(&shard).filter(|_| listing.owner(shard) == Some(me));
-        for (shard, hold) in &mut self.holds {
-            let same = |lease: &ShardLease| lease.seen.uid == hold.lease_uid && lease.epoch == hold.epoch;
-            if hold.confirmed.is_some() && hold.count == count && mine(*shard).is_some_and(same) {
-                hold.confirmed = Some(sent);
+    /// An outage must move nothing, so only time with working renewals counts against others.
+    fn revoke_silent_members(&self, listing: &Listing, me: &Membership, now: Tick, round: &mut Round) {
+        if me.has_gap(self.duration, now) {
+            return;
+        }
+        for (uid, other) in &listing.members {
+            if *uid == me.uid {
+                continue;
+            }
+            let silent_since = self.stillness.silent_since(uid).unwrap_or(now).max(me.healthy_since);
+            let expiry = silent_since + self.duration.max(other.duration);
+            if expiry <= now {
+                let seen = Seen { uid: uid.clone(), version: other.version.clone() };
+                round.actions.push(Action::Revoke { name: other.name.clone(), seen });
             } else {
-                hold.void();
+                round.wake_at(expiry);
             }
         }
-        self.holds.retain(|_, hold| hold.phase != Phase::Drained || hold.confirmed.is_some());
-
-        let ring = listing.ring.as_ref().map(|ring| &ring.seen);
-        self.claims.retain(|shard, (epoch, claimed_under)| {
-            let Some(lease) = mine(*shard) else { return true };
-            if lease.epoch == *epoch && Some(&*claimed_under) == ring {
-                let phase = if self.leaving { Phase::Drained } else { Phase::Acting };
-                let lease_uid = lease.seen.uid.clone();
-                self.holds.insert(*shard, Hold { count, epoch: *epoch, phase, lease_uid, confirmed: Some(sent) });
-            }
-            false
-        });
     }
 
-    fn move_shards(&mut self, listing: &Listing, me: &str, count: ShardCount, now: Tick, round: &mut Round) {
-        let targets = targets(listing, count);
-        let is_mine = |shard: ShardId| targets.get(usize::from(shard.0)).is_some_and(|uid| *uid == me);
-        let foreign = |lease: &ShardLease| lease.state.count().is_some_and(|other| other != count);
-        let resharding = listing.shards.values().any(foreign);
-        let all_taken = count.shards().all(|shard| listing.owner(shard).is_some());
-        // A deleted Lease cannot say how long its holder may act, so take the longest in use.
-        let longest = listing.members.values().map(|member| member.duration).fold(self.duration, Duration::max);
-
-        for shard in count.shards().filter(|shard| !listing.shards.contains_key(shard) && is_mine(*shard)) {
-            // A create has no precondition, so it must never be a claim.
-            round.actions.push(Action::Set { shard, from: None, to: State::Tombstone });
+    fn move_shards(&mut self, listing: &Listing, situation: &Situation<'_>, now: Tick, round: &mut Round) {
+        let count = situation.count;
+        for shard in count.shards() {
+            if !listing.shards.contains_key(&shard) && situation.is_meant_for_me(shard) {
+                // A create has no precondition, so it must never be a claim.
+                round.actions.push(Action::Set { shard, from: None, to: State::Tombstone });
+            }
         }
+
         for (&shard, lease) in &listing.shards {
             let set = |to| Action::Set { shard, from: Some(lease.clone()), to };
-            let quiet = self.quiet_at(shard, lease, longest.max(lease.duration));
-            if let Some(hold) = self.holds.get_mut(&shard) {
-                if !is_mine(shard) {
-                    hold.drain();
+            match self.next_move(shard, lease, situation, now) {
+                Move::Leave => {}
+                Move::WaitUntil(at) => round.wake_at(at),
+                Move::Drain => {
+                    self.holds.entry(shard).and_modify(Hold::drain);
                 }
-                if hold.phase == Phase::Drained {
-                    round.actions.push(set(State::Free { count }));
+                Move::Claim => {
+                    let claim = Claim { epoch: lease.epoch.saturating_add(1), ring: situation.ring.clone() };
+                    self.claims.insert(shard, claim);
+                    round.actions.push(set(State::Held { member: situation.me.into(), count }));
                 }
-            } else if holder(lease).is_some_and(|member| member == me) {
-                round.actions.push(set(State::Tombstone));
-            } else if let Some(quiet) = quiet {
-                if foreign(lease) {
-                    if round.due(quiet, now) {
-                        round.actions.push(set(State::Tombstone));
-                    }
-                } else if shard.0 >= count.get() {
-                    if all_taken {
-                        round.actions.push(Action::Remove { shard, seen: lease.seen.clone() });
-                    }
-                } else if is_mine(shard) && !resharding && !self.leaving && round.due(quiet, now) {
-                    let ring = self.ring.as_ref().map(|ring| ring.0.clone()).unwrap_or_default();
-                    self.claims.insert(shard, (lease.epoch.saturating_add(1), ring));
-                    round.actions.push(set(State::Held { member: me.into(), count }));
-                }
+                Move::Free => round.actions.push(set(State::Free { count })),
+                Move::Tombstone => round.actions.push(set(State::Tombstone)),
+                Move::Remove => round.actions.push(Action::Remove { shard, seen: lease.seen.clone() }),
             }
         }
     }
 
-    /// When nobody can be acting under this Lease any more; `None` while a member holds it.
-    fn quiet_at(&self, shard: ShardId, lease: &ShardLease, wait: Duration) -> Option<Tick> {
-        let vacant = self.vacant.get(&shard)?.1;
-        let since = match &lease.state {
-            State::Free { .. } => return Some(Tick::ZERO),
-            State::Held { member, .. } => self.expired.get(member).map_or(vacant, |expired| vacant.min(*expired)),
-            State::Tombstone => vacant,
-        };
-        Some(since.max(self.ring.as_ref()?.1) + wait)
-    }
-}
-
-impl Hold {
-    fn drain(&mut self) {
-        if self.phase == Phase::Acting {
-            self.phase = Phase::Draining;
+    fn next_move(&self, shard: ShardId, lease: &ShardLease, situation: &Situation<'_>, now: Tick) -> Move {
+        if let Some(hold) = self.holds.get(&shard) {
+            return match hold.phase {
+                Phase::Drained => Move::Free,
+                Phase::Acting if !situation.is_meant_for_me(shard) => Move::Drain,
+                Phase::Acting | Phase::Draining => Move::Leave,
+            };
         }
-    }
+        // It names this member, which has no hold on it and so cannot vouch for it.
+        if lease.state.holder() == Some(situation.me) {
+            return Move::Tombstone;
+        }
 
-    fn void(&mut self) {
-        self.confirmed = None;
-        self.drain();
-    }
-}
-
-fn holder(lease: &ShardLease) -> Option<&String> {
-    match &lease.state {
-        State::Held { member, .. } => Some(member),
-        State::Free { .. } | State::Tombstone => None,
+        let wait = situation.longest_duration.max(lease.duration);
+        let Some(quiet) = self.stillness.quiet_at(shard, lease, wait) else { return Move::Leave };
+        let once_quiet = |next| if quiet <= now { next } else { Move::WaitUntil(quiet) };
+        let may_claim = situation.is_meant_for_me(shard) && !situation.is_resharding && !self.leaving;
+        let is_beyond_count = shard.0 >= situation.count.get();
+        if lease.state.is_under_another_count(situation.count) {
+            once_quiet(Move::Tombstone)
+        } else if is_beyond_count && situation.all_are_owned {
+            Move::Remove
+        } else if may_claim {
+            once_quiet(Move::Claim)
+        } else {
+            Move::Leave
+        }
     }
 }
 
 /// The UID of the member that should own each shard.
 fn targets(listing: &Listing, count: ShardCount) -> Vec<&str> {
-    let members: Vec<(&String, &Member)> = listing.members.iter().collect();
-    let candidates: Vec<_> = members.iter().map(|(_, m)| Candidate { name: &m.name, declines: &m.declines }).collect();
-    let index = |uid: &str| members.iter().position(|(other, _)| *other == uid);
-    let owners: Vec<_> = count.shards().map(|shard| listing.owner(shard).and_then(index)).collect();
-    assign(&candidates, &owners, count).into_iter().map(|member| members[member].0.as_str()).collect()
+    let mut uids = Vec::new();
+    let mut candidates = Vec::new();
+    for (uid, member) in &listing.members {
+        uids.push(uid.as_str());
+        candidates.push(Candidate { name: &member.name, declines: &member.declines });
+    }
+    let position = |owner: &str| uids.iter().position(|uid| *uid == owner);
+    let owners: Vec<_> = count.shards().map(|shard| listing.owner(shard).and_then(position)).collect();
+    assign(&candidates, &owners, count).into_iter().map(|candidate| uids[candidate]).collect()
 }

@@ -4,26 +4,42 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
-use kube::api::ApiResource;
+use kube::api::{ApiResource, Patch};
 use serde_json::{Value, json};
 
-use crate::{Failure, ObjectId, Query, Verb, Write};
+use super::selector::Selection;
+use crate::{
+    object::id::ObjectId,
+    request::{call::Payload, failure::Failure, query::Query, write::Write},
+};
 
-/// `apiVersion` and `kind`.
-pub(super) type TypeKey = (String, String);
-
-pub(super) fn type_of(resource: &ApiResource) -> TypeKey {
-    (resource.api_version.clone(), resource.kind.clone())
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ObjectType {
+    api_version: String,
+    kind: String,
 }
 
-pub(super) fn identify(object: &Value) -> (TypeKey, ObjectId) {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let id = ObjectId::namespaced(&text(&object["metadata"]["namespace"]), &text(&object["metadata"]["name"]));
-    ((text(&object["apiVersion"]), text(&object["kind"])), id)
+impl ObjectType {
+    pub fn of_resource(resource: &ApiResource) -> Self {
+        Self { api_version: resource.api_version.clone(), kind: resource.kind.clone() }
+    }
+
+    pub fn of(object: &Value) -> Self {
+        Self { api_version: text(&object["apiVersion"]).into(), kind: text(&object["kind"]).into() }
+    }
 }
 
-pub(super) struct Event<T = Value> {
-    pub kind: TypeKey,
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn id_of(object: &Value) -> ObjectId {
+    ObjectId::namespaced(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
+}
+
+/// A change that was stored.
+pub(super) struct Commit<T = Value> {
+    pub object_type: ObjectType,
     pub version: u64,
     pub old: Option<T>,
     pub new: Option<T>,
@@ -31,11 +47,13 @@ pub(super) struct Event<T = Value> {
 
 #[derive(Default)]
 pub(super) struct Cluster {
-    pub objects: BTreeMap<TypeKey, BTreeMap<ObjectId, Value>>,
+    pub objects: BTreeMap<ObjectType, BTreeMap<ObjectId, Value>>,
     /// By `spec.nodeName`, so that listing one node's pods does not cost a look at all.
-    on_node: BTreeMap<String, BTreeSet<ObjectId>>,
+    /// An entry that is out of date only costs a look.
+    by_node: BTreeMap<String, BTreeSet<ObjectId>>,
     pub version: u64,
-    pub events: Vec<Event>,
+    /// Those that have yet to be handed to the watches.
+    pub commits: Vec<Commit>,
     pub now: Timestamp,
 }
 
@@ -44,73 +62,74 @@ impl Cluster {
         Self { now: Timestamp::now(), version: 1, ..Self::default() }
     }
 
-    pub fn get(&self, kind: &TypeKey, id: &ObjectId) -> Option<&Value> {
-        self.objects.get(kind)?.get(id)
+    pub fn get(&self, object_type: &ObjectType, id: &ObjectId) -> Option<&Value> {
+        self.objects.get(object_type)?.get(id)
     }
 
     pub fn list(&self, query: &Query) -> Value {
-        let objects = self.objects.get(&type_of(&query.resource));
-        let field = |prefix| {
-            query
-                .fields
-                .iter()
-                .find_map(|one| one.strip_prefix(prefix))
-                .filter(|value| !value.is_empty() && !value.contains([',', '=']))
-        };
-        let namespace = query.namespace.as_deref().unwrap_or_default();
-        let named = field("metadata.name=").and_then(|name| objects?.get(&ObjectId::namespaced(namespace, name)));
-        let mut found: Vec<_> = match (named, field("spec.nodeName=")) {
-            (Some(named), _) => vec![named],
-            (None, Some(node)) => {
-                self.on_node.get(node).into_iter().flatten().filter_map(|id| objects?.get(id)).collect()
-            }
-            (None, None) => objects.into_iter().flat_map(BTreeMap::values).collect(),
-        };
-        found.retain(|object| matches(query, object));
+        let selection = Selection::of(query);
+        let mut found = self.candidates(query, &selection);
+        found.retain(|object| selection.matches(object));
         let shown = query.limit.map_or(found.len(), |limit| found.len().min(limit as usize));
         let metadata = json!({"resourceVersion": self.version.to_string(), "remainingItemCount": found.len() - shown});
         json!({"metadata": metadata, "items": found[..shown]})
     }
 
+    /// The objects that may match, found through an index where there is one.
+    fn candidates(&self, query: &Query, selection: &Selection) -> Vec<&Value> {
+        let Some(objects) = self.objects.get(&ObjectType::of_resource(&query.resource)) else { return Vec::new() };
+        let namespace = query.namespace.as_deref().unwrap_or_default();
+        if let Some(name) = selection.required_field("metadata.name")
+            && let Some(named) = objects.get(&ObjectId::namespaced(namespace, name))
+        {
+            return vec![named];
+        }
+        match selection.required_field("spec.nodeName") {
+            Some("") | None => objects.values().collect(),
+            Some(node) => self.by_node.get(node).into_iter().flatten().filter_map(|id| objects.get(id)).collect(),
+        }
+    }
+
     /// Creates or replaces an object, keeping what the server owns.
     pub fn store(&mut self, mut object: Value) -> Value {
-        let (kind, id) = identify(&object);
-        let old = self.get(&kind, &id).cloned();
-        let changed = old.as_ref().is_some_and(|old| old["spec"] != object["spec"]);
-        let meta = &mut object["metadata"];
-        meta.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        if let Some(old) = old.as_ref().map(|old| &old["metadata"]) {
-            for field in ["uid", "creationTimestamp", "resourceVersion"] {
-                meta[field] = old[field].clone();
-            }
-            meta["generation"] = json!(old["generation"].as_i64().unwrap_or(1) + i64::from(changed));
-        } else {
-            let fresh = [("uid", json!(format!("uid-{}", self.version))), ("creationTimestamp", json!(self.now))];
-            for (field, value) in fresh.into_iter().chain([("generation", json!(1))]) {
-                if meta[field].is_null() {
-                    meta[field] = value;
-                }
-            }
+        let object_type = ObjectType::of(&object);
+        let id = id_of(&object);
+        let old = self.get(&object_type, &id).cloned();
+        if let Value::Object(metadata) = &mut object["metadata"] {
+            metadata.retain(|_, value| !value.is_null());
+        }
+        match &old {
+            Some(old) => inherit_metadata(&mut object, old),
+            None => self.fill_in_metadata(&mut object),
         }
         if old.as_ref() == Some(&object) {
             return object;
         }
+
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
-        let meta = &object["metadata"];
-        let gone = !meta["deletionTimestamp"].is_null() && meta["finalizers"].as_array().is_none_or(Vec::is_empty);
         if let Some(node) = object["spec"]["nodeName"].as_str() {
-            // An entry that is out of date only costs a look.
-            self.on_node.entry(node.into()).or_default().insert(id.clone());
+            self.by_node.entry(node.into()).or_default().insert(id.clone());
         }
-        let objects = self.objects.entry(kind.clone()).or_default();
-        if gone {
-            objects.remove(&id);
-        } else {
-            objects.insert(id, object.clone());
-        }
-        self.events.push(Event { kind, version: self.version, old, new: (!gone).then(|| object.clone()) });
+        let new = (!is_gone(&object)).then(|| object.clone());
+        let objects = self.objects.entry(object_type.clone()).or_default();
+        match &new {
+            Some(new) => objects.insert(id, new.clone()),
+            None => objects.remove(&id),
+        };
+        self.commits.push(Commit { object_type, version: self.version, old, new });
         object
+    }
+
+    fn fill_in_metadata(&self, object: &mut Value) {
+        let mut default = |field: &str, value| {
+            if object["metadata"][field].is_null() {
+                object["metadata"][field] = value;
+            }
+        };
+        default("uid", json!(format!("uid-{}", self.version)));
+        default("creationTimestamp", json!(self.now));
+        default("generation", json!(1));
     }
 
     /// Deletion is immediate but for finalizers, and nothing is garbage-collected.
@@ -121,43 +140,78 @@ impl Cluster {
         self.store(object)
     }
 
-    pub fn write(&mut self, write: &Write, body: &Value) -> Result<Value, Failure> {
-        let known = self.get(&type_of(write.resource()), &write.id).cloned();
-        let conflict = |what| Err(Failure::http(409, what));
-        let mut object = match (write.verb, known) {
-            (Verb::Create, Some(_)) => return conflict("it already exists"),
-            (Verb::Create, None) => {
-                let mut object = body.clone();
-                if let (true, Some(prefix)) = (write.id.name().is_empty(), body["metadata"]["generateName"].as_str()) {
-                    object["metadata"]["name"] = json!(format!("{prefix}{}", self.version));
-                }
-                return Ok(self.store(object));
+    /// What the API server would do with a write.
+    pub fn write(&mut self, write: &Write, payload: &Payload) -> Result<Value, Failure> {
+        let stored = self.get(&ObjectType::of_resource(write.resource()), &write.id).cloned();
+        match (payload, stored) {
+            (Payload::Create(_), Some(_)) => Err(Failure::http(409, "it already exists")),
+            (Payload::Create(object), None) => Ok(self.create(object.clone())),
+            (_, None) => Err(Failure::http(404, "not found")),
+            (Payload::Patch(patch), Some(object)) => Ok(self.store(patched(object, patch)?)),
+            (Payload::Delete(params), Some(object)) => {
+                check_uid(&object, params.preconditions.as_ref().and_then(|required| required.uid.as_deref()))?;
+                Ok(self.delete(object))
             }
-            (_, None) => return Err(Failure::http(404, "not found")),
-            (_, Some(object)) => object,
-        };
-        let before = object["metadata"].clone();
-        match (write.verb, write.subresource) {
-            (Verb::Delete, _) if body["preconditions"]["uid"] != before["uid"] => return conflict("another UID"),
-            (Verb::Post, _) if body["metadata"]["uid"] != before["uid"] => return conflict("another UID"),
-            (Verb::Delete, _) | (Verb::Post, Some("eviction")) => return Ok(self.delete(object)),
-            (Verb::Post, Some("binding")) if object["spec"]["nodeName"].is_string() => {
-                return conflict("already bound");
-            }
-            (Verb::Post, Some("binding")) => object["spec"]["nodeName"] = body["target"]["name"].clone(),
-            (Verb::Post | Verb::Create, _) => return Err(Failure::http(404, "the simulator lacks that subresource")),
-            (Verb::Merge, _) => json_patch::merge(&mut object, body),
-            (Verb::Strategic, _) => merge_conditions(&mut object, body.clone()),
-            (Verb::Set, _) => {
-                let patch: json_patch::Patch = serde_json::from_value(body.clone()).map_err(Failure::other)?;
-                json_patch::patch(&mut object, &patch).map_err(|error| Failure::http(422, error))?;
+            (Payload::Post(body), Some(object)) => {
+                check_uid(&object, body["metadata"]["uid"].as_str())?;
+                self.post(object, write.subresource, body)
             }
         }
-        if object["metadata"]["resourceVersion"] != before["resourceVersion"] {
-            return conflict("the object has been modified");
-        }
-        Ok(self.store(object))
     }
+
+    fn create(&mut self, mut object: Value) -> Value {
+        if id_of(&object).name().is_empty()
+            && let Some(prefix) = object["metadata"]["generateName"].as_str()
+        {
+            object["metadata"]["name"] = json!(format!("{prefix}{}", self.version));
+        }
+        self.store(object)
+    }
+
+    fn post(&mut self, mut pod: Value, subresource: Option<&str>, body: &Value) -> Result<Value, Failure> {
+        match subresource {
+            Some("eviction") => Ok(self.delete(pod)),
+            Some("binding") if pod["spec"]["nodeName"].is_string() => Err(Failure::http(409, "already bound")),
+            Some("binding") => {
+                pod["spec"]["nodeName"] = body["target"]["name"].clone();
+                Ok(self.store(pod))
+            }
+            _ => Err(Failure::http(404, "the simulator lacks that subresource")),
+        }
+    }
+}
+
+fn inherit_metadata(object: &mut Value, old: &Value) {
+    for field in ["uid", "creationTimestamp", "resourceVersion"] {
+        object["metadata"][field] = old["metadata"][field].clone();
+    }
+    let generation = old["metadata"]["generation"].as_i64().unwrap_or(1);
+    let spec_changed = old["spec"] != object["spec"];
+    object["metadata"]["generation"] = json!(if spec_changed { generation + 1 } else { generation });
+}
+
+fn is_gone(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    !metadata["deletionTimestamp"].is_null() && metadata["finalizers"].as_array().is_none_or(Vec::is_empty)
+}
+
+fn check_uid(object: &Value, uid: Option<&str>) -> Result<(), Failure> {
+    if object["metadata"]["uid"].as_str() == uid { Ok(()) } else { Err(Failure::http(409, "another UID")) }
+}
+
+/// A patch carries the version that it was made for, so that version must come out unchanged.
+fn patched(mut object: Value, patch: &Patch<Value>) -> Result<Value, Failure> {
+    let version = object["metadata"]["resourceVersion"].clone();
+    match patch {
+        Patch::Merge(patch) => json_patch::merge(&mut object, patch),
+        Patch::Strategic(patch) => merge_conditions(&mut object, patch.clone()),
+        Patch::Json(patch) => json_patch::patch(&mut object, patch).map_err(|error| Failure::http(422, error))?,
+        _ => return Err(Failure::http(415, "the simulator lacks that kind of patch")),
+    }
+    if object["metadata"]["resourceVersion"] != version {
+        return Err(Failure::http(409, "the object has been modified"));
+    }
+    Ok(object)
 }
 
 /// A strategic merge patch, as far as `status.conditions` needs one.
@@ -169,36 +223,4 @@ fn merge_conditions(object: &mut Value, mut patch: Value) {
         changes.splice(..0, kept);
     }
     json_patch::merge(object, &patch);
-}
-
-pub(super) fn matches(query: &Query, object: &Value) -> bool {
-    let label = |key: &str| object["metadata"]["labels"][key].as_str();
-    let field =
-        |path: &str| Some(path.split('.').fold(object, |value, step| &value[step]).as_str().unwrap_or_default());
-    query.namespace.as_ref().is_none_or(|namespace| object["metadata"]["namespace"] == **namespace)
-        && query.labels.iter().flat_map(|selector| terms(selector)).all(|term| holds(term, label))
-        && query.fields.iter().flat_map(|selector| terms(selector)).all(|term| holds(term, field))
-}
-
-fn terms(selector: &str) -> impl Iterator<Item = &str> {
-    let mut in_set = false;
-    selector.split(move |c| {
-        in_set = c == '(' || in_set && c != ')';
-        c == ',' && !in_set
-    })
-}
-
-fn holds<'a>(term: &str, lookup: impl Fn(&str) -> Option<&'a str>) -> bool {
-    let among = |key: &str, set: &str| {
-        lookup(key.trim()).is_some_and(|value| {
-            set.split(['(', ',', ')', '=']).any(|member| member.trim() == value && !value.is_empty())
-        })
-    };
-    if let Some((key, set)) = term.split_once(" notin ").or(term.split_once("!=")) {
-        !among(key, set)
-    } else if let Some((key, set)) = term.split_once(" in ").or(term.split_once('=')) {
-        among(key, set)
-    } else {
-        term.trim().strip_prefix('!').map_or(lookup(term.trim()).is_some(), |key| lookup(key).is_none())
-    }
 }

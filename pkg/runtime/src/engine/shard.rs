@@ -1,0 +1,160 @@
+//! What an owned shard shares between its task and the feeds.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until},
+};
+
+use super::coalescer::Coalescer;
+use crate::{
+    cache::store::Store,
+    object::{entry::Entry, id::ObjectId, kind::InputIndex},
+    ring::ShardId,
+};
+
+/// Names one object of one input.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct InputObject {
+    pub input: InputIndex,
+    pub id: ObjectId,
+}
+
+/// Why the cache may be behind what this shard did or heard.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Doubt {
+    /// Only a live read can tell.
+    Read,
+    /// The object was deleted. The watch is about to say so.
+    Deleted { uid: String },
+}
+
+/// An object whose shard label is missing or wrong.
+pub(super) struct Mislabelled {
+    pub input: InputIndex,
+    pub entry: Arc<Entry>,
+}
+
+/// A shard, for the length of one term.
+pub(crate) struct OwnedShard {
+    pub id: ShardId,
+    /// By input.
+    pub stores: Vec<Arc<Store>>,
+    pub coalescer: Mutex<Coalescer>,
+    /// Something is newly due.
+    woken: Notify,
+    /// A store changed, which may have cleared a doubt.
+    store_changed: Notify,
+    doubts: Mutex<BTreeMap<InputObject, Doubt>>,
+    /// Other shards' objects that carry this shard's label.
+    misfiled: Mutex<BTreeMap<InputObject, Arc<Entry>>>,
+}
+
+impl OwnedShard {
+    pub(super) fn new(id: ShardId, stores: Vec<Arc<Store>>, min_interval: Duration) -> Self {
+        Self {
+            id,
+            stores,
+            coalescer: Mutex::new(Coalescer::new(min_interval)),
+            woken: Notify::new(),
+            store_changed: Notify::new(),
+            doubts: Mutex::default(),
+            misfiled: Mutex::default(),
+        }
+    }
+
+    /// Asks for a targeted pass, or a whole one.
+    pub(super) fn wake(&self, key: Option<&str>) {
+        self.coalescer.lock().event(key, Instant::now());
+        self.woken.notify_one();
+    }
+
+    pub(super) fn wake_for_chores(&self) {
+        self.coalescer.lock().chores_at(Instant::now());
+        self.woken.notify_one();
+    }
+
+    /// Ends once a pass is due.
+    pub(super) async fn due(&self) {
+        loop {
+            let due = self.coalescer.lock().due();
+            match due {
+                Some(due) if due <= Instant::now() => return,
+                Some(due) => tokio::select! {
+                    () = sleep_until(due) => {}
+                    () = self.woken.notified() => {}
+                },
+                None => self.woken.notified().await,
+            }
+        }
+    }
+
+    pub(super) fn note_store_change(&self) {
+        self.store_changed.notify_waiters();
+    }
+
+    /// No pass will run until the doubt is cleared.
+    pub(super) fn doubt(&self, input: InputIndex, id: ObjectId, doubt: Doubt) {
+        let object = InputObject { input, id };
+        let mut doubts = self.doubts.lock();
+        if doubts.get(&object) != Some(&Doubt::Read) {
+            doubts.insert(object, doubt);
+        }
+        drop(doubts);
+        self.wake_for_chores();
+    }
+
+    /// Ends once the watches have shown every delete that this shard made.
+    pub(super) async fn deletes_seen(&self) {
+        loop {
+            let changed = self.store_changed.notified();
+            if !self.doubts.lock().iter().any(|(object, doubt)| self.awaits_watch(object, doubt)) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    fn awaits_watch(&self, object: &InputObject, doubt: &Doubt) -> bool {
+        match doubt {
+            Doubt::Read => false,
+            Doubt::Deleted { uid } => {
+                self.stores[object.input].get(&object.id).is_some_and(|entry| *entry.uid == **uid)
+            }
+        }
+    }
+
+    /// The objects to read live.
+    pub(super) fn take_doubts(&self) -> Vec<InputObject> {
+        let doubts = std::mem::take(&mut *self.doubts.lock());
+        let stands = |(object, doubt): &(InputObject, Doubt)| *doubt == Doubt::Read || self.awaits_watch(object, doubt);
+        doubts.into_iter().filter(stands).map(|(object, _)| object).collect()
+    }
+
+    pub(super) fn note_misfiled(&self, input: InputIndex, entry: Arc<Entry>) {
+        self.misfiled.lock().insert(InputObject { input, id: entry.id.clone() }, entry);
+        self.wake_for_chores();
+    }
+
+    pub(super) fn forget_misfiled(&self, input: InputIndex, id: &ObjectId) {
+        let mut misfiled = self.misfiled.lock();
+        if !misfiled.is_empty() {
+            misfiled.remove(&InputObject { input, id: id.clone() });
+        }
+    }
+
+    /// Objects whose label this shard should correct: up to `most` of other shards, and of each of its own inputs.
+    pub(super) fn mislabelled(&self, most: usize) -> Vec<Mislabelled> {
+        let mut found = Vec::new();
+        for (object, entry) in self.misfiled.lock().iter().take(most) {
+            found.push(Mislabelled { input: object.input, entry: entry.clone() });
+        }
+        for (input, store) in self.stores.iter().enumerate() {
+            let own = store.unfiled(most).into_iter().filter(|entry| entry.shard() == Some(self.id));
+            found.extend(own.map(|entry| Mislabelled { input, entry }));
+        }
+        found
+    }
+}
