@@ -13,9 +13,9 @@ use kube::{
     api::{Patch, PatchParams},
     runtime::{controller::Action, reflector::ObjectRef, watcher},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use shoal_lab::{api, eventually};
-use shoal_runtime::Term;
+use shoal_runtime::{Replica, Term};
 
 use crate::widgets::{Member, Widgets, balanced};
 
@@ -41,17 +41,18 @@ async fn reconcile(source: Arc<ConfigMap>, context: Arc<Context>) -> kube::Resul
     let name = source.name_any();
     let runs = {
         let mut seen = context.seen.lock().unwrap();
-        seen.overlapped |= name != "panics" && !seen.running.insert(name.clone());
+        // The one that panics never gets to say that it has ended.
+        if name != "panics" && !seen.running.insert(name.clone()) {
+            seen.overlapped = true;
+        }
         seen.runs.entry(name.clone()).or_default().push(context.identity);
         seen.runs[&name].len()
     };
     assert_ne!(name, "panics", "as asked");
     let mut child = Secret { string_data: source.data.clone(), ..Secret::default() };
     child.metadata.owner_references = Some(source.controller_owner_ref(&()).into_iter().collect());
-    let (secrets, target) = (
-        Api::<Secret>::namespaced(context.client.clone(), NAMESPACE),
-        if name == "fails" { "no_such_name" } else { &name },
-    );
+    let secrets = Api::<Secret>::namespaced(context.client.clone(), NAMESPACE);
+    let target = if name == "fails" { "no_such_name" } else { &name };
     child.metadata.name = Some(target.into());
     let written = secrets.patch(target, &PatchParams::apply("test"), &Patch::Apply(child)).await;
     context.seen.lock().unwrap().running.remove(&name);
@@ -66,16 +67,22 @@ fn error_policy(_: Arc<ConfigMap>, _: &kube::Error, context: Arc<Context>) -> Ac
     if seen.errors < 10 { Action::requeue(Duration::from_millis(10)) } else { Action::await_change() }
 }
 
+fn object(kind: &str, name: &str) -> Value {
+    let metadata = json!({"name": name, "namespace": NAMESPACE, "labels": {"mirror": ""}});
+    json!({"apiVersion": "v1", "kind": kind, "metadata": metadata})
+}
+
 async fn join(widgets: &Widgets, identity: &'static str, seen: &Arc<Mutex<Seen>>) -> Result<Member> {
     let seen = seen.clone();
-    let run = move |shards: shoal_runtime::Shards| async move {
-        let (client, all) = (shards.client(), watcher::Config::default);
+    let run = move |replica: Replica| async move {
+        let client = replica.client();
+        let all = watcher::Config::default;
         let context = |term: &Term| {
             seen.lock().unwrap().clients.push((identity, term.client()));
             Arc::new(Context { identity, client: term.client(), seen: seen.clone() })
         };
         let of_its_name = |account: ServiceAccount| Some(ObjectRef::new(&account.name_any()).within(NAMESPACE));
-        shards
+        replica
             .controller(Api::<ConfigMap>::namespaced(client.clone(), NAMESPACE), all().labels("mirror"))
             .owns(Api::<Secret>::namespaced(client.clone(), NAMESPACE), all())
             .watches(Api::namespaced(client, NAMESPACE), all(), of_its_name)
@@ -87,10 +94,11 @@ async fn join(widgets: &Widgets, identity: &'static str, seen: &Arc<Mutex<Seen>>
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_kube_reconciler_keeps_its_habits_and_is_fenced() -> Result<()> {
-    let (widgets, seen) = (Widgets::new(NAMESPACE).await?, Arc::new(Mutex::new(Seen::default())));
-    let (api, mut members) = (&widgets.api, vec![join(&widgets, "a", &seen).await?, join(&widgets, "b", &seen).await?]);
+    let widgets = Widgets::new(NAMESPACE).await?;
+    let api = &widgets.api;
+    let seen = Arc::new(Mutex::new(Seen::default()));
+    let mut members = vec![join(&widgets, "a", &seen).await?, join(&widgets, "b", &seen).await?];
     balanced(&members).await?;
-    let object = |kind: &str, name: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": NAMESPACE, "labels": {"mirror": ""}}});
     let until = async |what: &str, check: &dyn Fn(&Seen) -> bool| {
         eventually(what, async || check(&seen.lock().unwrap()).then_some(()).context("not yet")).await
     };
@@ -123,7 +131,7 @@ async fn a_kube_reconciler_keeps_its_habits_and_is_fenced() -> Result<()> {
     api.create(&object("ServiceAccount", "c1")).await?;
     until("a watched object to wake it", &|seen| seen.runs["c1"].len() > before).await?;
 
-    let twice = members[0].shards.controller(Api::<ConfigMap>::all(api.client.clone()), watcher::Config::default());
+    let twice = members[0].replica.controller(Api::<ConfigMap>::all(api.client.clone()), watcher::Config::default());
     let twice = twice.run(reconcile, error_policy, |_| unreachable!("it must not start")).await;
     assert!(twice.unwrap_err().to_string().contains("test-configmaps is running already"));
 

@@ -50,7 +50,10 @@ fn the_networks_controller_refuses_to_start_without_its_node() {
             .args(["run", "--controllers=networks", "--listen=127.0.0.1:0"])
             .env_clear()
             .env("KUBECONFIG", "/nonexistent");
-        assert!(refusal(command.envs(node.map(|node| ("NODE_NAME", node)))).contains("needs NODE_NAME"));
+        if let Some(node) = node {
+            command.env("NODE_NAME", node);
+        }
+        assert!(refusal(&mut command).contains("needs NODE_NAME"));
     }
 }
 
@@ -84,9 +87,11 @@ async fn every_shard_has_one_owner_and_the_count_in_force_wins() -> Result<()> {
     let lab = lab(Options::nodes(0).flags(&[SHORT_LEASE])).await?;
     let mut replicas = Vec::new();
     for (size, shards) in [(1, "8"), (4, "8"), (12, "8"), (13, "5")] {
+        let with_count = |command: &mut Command| {
+            command.env("SHOAL_SHARDS", shards);
+        };
         for index in replicas.len()..size {
-            replicas
-                .push(lab.spawn(&format!("shoal-{index}"), |command| _ = command.env("SHOAL_SHARDS", shards)).await?);
+            replicas.push(lab.spawn(&format!("shoal-{index}"), with_count).await?);
         }
         for replica in &mut replicas {
             replica.ready().await?;
@@ -109,14 +114,14 @@ async fn every_shard_has_one_owner_and_the_count_in_force_wins() -> Result<()> {
 async fn nothing_is_done_while_the_peer_holds_its_leader_lease() -> Result<()> {
     let lab = lab(Options::nodes(2).flags(&[SHORT_LEASE])).await?;
     let held_by = |holder: &str| {
-        let (metadata, spec) = (
-            json!({"name": "3c22c1ae.nvidia.com", "namespace": "skyhook"}),
-            json!({"holderIdentity": holder, "leaseDurationSeconds": 3600}),
-        );
+        let metadata = json!({"name": "3c22c1ae.nvidia.com", "namespace": "skyhook"});
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 3600});
         json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
     };
     lab.api.apply(&held_by("the-peer")).await?;
-    let (audit, path, replica) = (lab.audit(), apply(&lab, "r", PLAIN).await?, lab.replica("shoal-0").await?);
+    let audit = lab.audit();
+    let path = apply(&lab, "r", PLAIN).await?;
+    let replica = lab.replica("shoal-0").await?;
     let standing_by = async || {
         eventually("the replica to stand by", async || {
             let metrics = replica.metrics().await?;

@@ -5,6 +5,7 @@ use std::{
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc,
     },
     time::{Duration, Instant},
 };
@@ -16,7 +17,7 @@ use serde_json::json;
 use shoal_lab::{api, eventually};
 use shoal_runtime::{Ring, ShardId};
 
-use crate::widgets::{CRD, Member, Widgets, balanced};
+use crate::widgets::{CRD, Member, Widgets, balanced, until};
 
 const LABEL: &str = "shoal.dev/shard.test-widgets";
 
@@ -24,8 +25,30 @@ fn shard_of(widgets: &Widgets, name: &str) -> u16 {
     Ring::new(8.try_into().unwrap()).shard_of(&format!("{}/{name}", widgets.namespace)).0
 }
 
-async fn until(what: &str, check: impl Fn() -> bool) -> Result<()> {
-    eventually(what, async || check().then_some(()).ok_or(anyhow::anyhow!("it is not so"))).await
+/// Blocks the first pass of one shard, until `release` is dropped.
+struct Blockade {
+    release: mpsc::Sender<()>,
+    /// The pass takes this with it.
+    waiting: Arc<Mutex<Option<mpsc::Receiver<()>>>>,
+}
+
+impl Blockade {
+    fn of(widgets: &mut Widgets, shard: ShardId) -> Self {
+        let (release, released) = mpsc::channel();
+        let waiting = Arc::new(Mutex::new(Some(released)));
+        let first_pass = waiting.clone();
+        widgets.hook = Arc::new(move |view| {
+            let released = first_pass.lock().unwrap().take_if(|_| view.shard() == shard);
+            if let Some(released) = released {
+                released.recv().expect_err("nothing is ever sent");
+            }
+        });
+        Self { release, waiting }
+    }
+
+    fn has_begun(&self) -> bool {
+        self.waiting.lock().unwrap().is_none()
+    }
 }
 
 async fn join(widgets: &Widgets, members: &mut Vec<Member>, identity: &str) -> Result<()> {
@@ -45,7 +68,9 @@ async fn every_edit_is_acted_on_while_objects_and_replicas_come_and_go() -> Resu
             join(&widgets, &mut members, identity).await?;
         }
         members.remove(0).leave().await?;
-        balanced(&members).await.map(|_| over.store(true, SeqCst))
+        balanced(&members).await?;
+        over.store(true, SeqCst);
+        Ok(())
     };
     let objects = async {
         for index in (60..20_000).take_while(|_| !over.load(SeqCst)) {
@@ -67,7 +92,8 @@ async fn every_edit_is_acted_on_while_objects_and_replicas_come_and_go() -> Resu
 
 #[tokio::test(flavor = "multi_thread")]
 async fn shards_even_out_with_the_fewest_moves() -> Result<()> {
-    let (widgets, mut members) = (Widgets::new("balance").await?, Vec::new());
+    let widgets = Widgets::new("balance").await?;
+    let mut members = Vec::new();
     for identity in ["a", "b", "c"] {
         join(&widgets, &mut members, identity).await?;
     }
@@ -88,13 +114,7 @@ async fn shards_even_out_with_the_fewest_moves() -> Result<()> {
 async fn a_stuck_shard_delays_no_other_and_is_let_go() -> Result<()> {
     let mut widgets = Widgets::new("slow").await?;
     widgets.fill(80).await?;
-    // The first pass of shard 0 blocks until the test ends.
-    let (_release, blocked) = std::sync::mpsc::channel::<()>();
-    let blocked = Mutex::new(Some(blocked));
-    widgets.hook = Arc::new(move |view| {
-        let blocked = blocked.lock().unwrap().take_if(|_| view.shard() == ShardId(0));
-        blocked.into_iter().for_each(|blocked| _ = blocked.recv());
-    });
+    let _blockade = Blockade::of(&mut widgets, ShardId(0));
     let stalls = |config: &mut shoal_runtime::Config| config.stall_timeout = Duration::from_secs(15);
     let members = [widgets.join("a", stalls).await?, widgets.join("b", stalls).await?];
     let stuck = balanced(&members).await?.iter().position(|held| held.contains(&0)).unwrap();
@@ -143,7 +163,7 @@ async fn a_dependency_on_another_replica_is_found_and_followed() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_handover_writes_to_no_object_and_waits_for_no_expiry() -> Result<()> {
     for (namespace, count) in [("hundred", 100), ("ten-thousand", 10_000)] {
-        let widgets = Widgets { resource: ApiResource::erase::<ConfigMap>(&()), ..Widgets::new(namespace).await? };
+        let widgets = Widgets::of_kind(namespace, ApiResource::erase::<ConfigMap>(&())).await?;
         let ring = Ring::new(8.try_into()?);
         let settled = (0..count).map(|index| {
             let mut widget = widgets.widget(&format!("w{index}"), "first");
@@ -179,21 +199,16 @@ async fn a_handover_writes_to_no_object_and_waits_for_no_expiry() -> Result<()> 
 async fn an_owner_that_is_cut_off_in_a_long_pass_writes_nothing_after_its_deadline() -> Result<()> {
     let mut widgets = Widgets::new("cut-off").await?;
     let path = api::path(&widgets.api.create(&widgets.widget("probe", "one")).await?);
-    let (release, blocked) = std::sync::mpsc::channel::<()>();
-    let (blocked, home) = (Arc::new(Mutex::new(Some(blocked))), ShardId(shard_of(&widgets, "probe")));
-    let gate = blocked.clone();
-    widgets.hook = Arc::new(move |view| {
-        let blocked = gate.lock().unwrap().take_if(|_| view.shard() == home);
-        blocked.into_iter().for_each(|blocked| _ = blocked.recv());
-    });
+    let home = ShardId(shard_of(&widgets, "probe"));
+    let blockade = Blockade::of(&mut widgets, home);
     let old = widgets.join("old", |_| {}).await?;
-    until("the long pass to begin", || blocked.lock().unwrap().is_none()).await?;
+    until("the long pass to begin", || blockade.has_begun()).await?;
     old.proxy.set(|faults| faults.cut_off = true);
     let _new = widgets.join("new", |_| {}).await?;
     widgets.api.merge(&path, json!({"data": {"value": "two"}})).await?;
     widgets.settled().await?;
 
-    drop(release);
+    drop(blockade.release);
     until("the old owner's write to be fenced", || old.metrics().sum("shoal_writes_fenced_total") > 0.0).await?;
     assert_eq!((old.metrics().sum("shoal_writes_total"), old.metrics().owned().len()), (0.0, 0));
     old.proxy.set(|faults| faults.cut_off = false);
@@ -204,12 +219,15 @@ async fn an_owner_that_is_cut_off_in_a_long_pass_writes_nothing_after_its_deadli
 
 #[tokio::test(flavor = "multi_thread")]
 async fn renewals_do_not_wait_behind_writes_or_a_heavy_pass() -> Result<()> {
-    let mut widgets = Widgets { resource: ApiResource::erase::<ConfigMap>(&()), ..Widgets::new("saturated").await? };
+    let mut widgets = Widgets::of_kind("saturated", ApiResource::erase::<ConfigMap>(&())).await?;
     let heavy = Arc::new(AtomicBool::new(false));
     let asked = heavy.clone();
     widgets.hook = Arc::new(move |_| {
-        let (start, longer_than_the_lease) =
-            (Instant::now(), Duration::from_secs(if asked.swap(false, SeqCst) { 6 } else { 0 }));
+        if !asked.swap(false, SeqCst) {
+            return;
+        }
+        let longer_than_the_lease = Duration::from_secs(6);
+        let start = Instant::now();
         while start.elapsed() < longer_than_the_lease {
             std::hint::spin_loop();
         }
@@ -231,7 +249,8 @@ async fn an_undecodable_object_harms_only_itself() -> Result<()> {
     let widgets = Widgets::new("undecodable").await?;
     widgets.fill(20).await?;
     let path = api::path(&widgets.api.create(&widgets.widget("probe", 7)).await?);
-    let (member, home) = (widgets.join("a", |_| {}).await?, shard_of(&widgets, "probe"));
+    let member = widgets.join("a", |_| {}).await?;
+    let home = shard_of(&widgets, "probe");
     let reads_as =
         async |what: &'static str| until(what, || widgets.probes.lock().unwrap().get(&home) == Some(&what)).await;
     for round in [1.0, 2.0] {
@@ -265,7 +284,7 @@ async fn a_silent_watch_is_noticed_and_catches_up() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_burst_costs_a_handful_of_passes_and_a_panic_is_retried() -> Result<()> {
-    let mut widgets = Widgets { resource: ApiResource::erase::<ConfigMap>(&()), ..Widgets::new("burst").await? };
+    let mut widgets = Widgets::of_kind("burst", ApiResource::erase::<ConfigMap>(&())).await?;
     let first = AtomicBool::new(true);
     widgets.hook = Arc::new(move |_| assert!(!first.swap(false, SeqCst), "a panic on purpose"));
     let path = api::path(&widgets.api.create(&widgets.widget("probe", "0")).await?);
@@ -273,7 +292,8 @@ async fn a_burst_costs_a_handful_of_passes_and_a_panic_is_retried() -> Result<()
     widgets.settled().await?;
     assert_eq!(member.metrics().sum("shoal_pass_panics_total"), 1.0);
 
-    let (before, start) = (member.metrics().sum_where("shoal_passes_total", "whole"), Instant::now());
+    let before = member.metrics().sum_where("shoal_passes_total", "whole");
+    let start = Instant::now();
     for value in 1..=1000 {
         widgets.api.merge(&path, json!({"data": {"value": value.to_string()}})).await?;
     }
@@ -303,7 +323,7 @@ async fn a_renewal_restores_the_labels_of_its_lease() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_optional_kind_is_picked_up_when_its_crd_arrives() -> Result<()> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("later.example.com", "v1", "Widget"));
-    let widgets = Widgets { resource, ..Widgets::new("optional").await? };
+    let widgets = Widgets::of_kind("optional", resource).await?;
     let _member = widgets.join("a", |_| {}).await?;
     until("passes to run without it", || widgets.probes.lock().unwrap().len() == 8).await?;
     widgets.api.apply_yaml(&CRD.replace("example.com", "later.example.com")).await?;

@@ -17,7 +17,7 @@ use shoal_lab::{
     proxy::Proxy,
     replica::Metrics,
 };
-use shoal_runtime::{Config, Input, Lookup, ObjectId, Shards, View, World};
+use shoal_runtime::{Config, Input, Lookup, ObjectId, Replica, View, World};
 use tokio::{sync::OnceCell, task::JoinHandle};
 
 pub const CRD: &str = "apiVersion: apiextensions.k8s.io/v1
@@ -54,6 +54,19 @@ struct Data {
     copies: Option<String>,
 }
 
+/// What the controller keeps of a widget of its own shard.
+#[derive(PartialEq)]
+struct Widget {
+    data: Data,
+    seen: Option<String>,
+}
+
+impl From<Stored> for Widget {
+    fn from(stored: Stored) -> Self {
+        Self { data: stored.data, seen: stored.metadata.annotations.unwrap_or_default().remove("seen") }
+    }
+}
+
 type Hook = Arc<dyn Fn(&View<'_>) + Send + Sync>;
 
 /// The controller copies each widget's value into its `seen` annotation.
@@ -69,27 +82,31 @@ pub struct Widgets {
 }
 
 pub struct Member {
-    pub shards: Shards,
+    pub replica: Replica,
     pub proxy: Proxy,
     task: JoinHandle<Result<(), shoal_runtime::Error>>,
 }
 
 impl Member {
     pub fn metrics(&self) -> Metrics {
-        Metrics(self.shards.metrics().render())
+        Metrics(self.replica.metrics().render())
     }
 
     pub async fn leave(self) -> Result<()> {
-        self.shards.leave();
+        self.replica.leave();
         Ok(self.task.await??)
     }
 }
 
 impl Widgets {
     pub async fn new(namespace: &'static str) -> Result<Self> {
+        Self::of_kind(namespace, ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Widget"))).await
+    }
+
+    /// Widgets that are stored as another kind with a `data` field.
+    pub async fn of_kind(namespace: &'static str, resource: ApiResource) -> Result<Self> {
         let api = cluster().await?.api().await?;
         api.namespace(namespace).await?;
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Widget"));
         Ok(Self { api, namespace, resource, hook: Arc::new(|_| {}), probes: Arc::default(), with_dependencies: false })
     }
 
@@ -108,13 +125,14 @@ impl Widgets {
 
     fn world(&self) -> World {
         let mut world = World::new("widgets");
-        let seen = |stored: Stored| (stored.data, stored.metadata.annotations.and_then(|mut all| all.remove("seen")));
-        let own =
-            world.input(Input::labelled_as(self.resource.clone()).namespace(self.namespace).optional().project(seen));
-        let everyones =
-            Input::broadcast_as(self.resource.clone()).namespace(self.namespace).project(|stored: Stored| stored.data);
-        let everyones = self.with_dependencies.then(|| world.input(everyones));
-        let (hook, probes, namespace) = (self.hook.clone(), self.probes.clone(), self.namespace);
+        let namespace = self.namespace;
+        let own = Input::<Stored>::labelled_as(self.resource.clone()).namespace(namespace).optional();
+        let own = world.input(own.project(Widget::from));
+        let everyones = Input::broadcast_as(self.resource.clone()).namespace(namespace);
+        let everyones = self.with_dependencies.then(|| world.input(everyones.project(|stored: Stored| stored.data)));
+
+        let hook = self.hook.clone();
+        let probes = self.probes.clone();
         world.plan(move |view, plan| {
             hook(view);
             let probe = match view.get(&own, &ObjectId::namespaced(namespace, "probe")) {
@@ -124,13 +142,14 @@ impl Widgets {
                 Lookup::Undecodable => "undecodable",
             };
             probes.lock().unwrap().insert(view.shard().0, probe);
+
+            let original = |name: &str| view.get(everyones.as_ref()?, &ObjectId::namespaced(namespace, name)).found();
             for widget in view.iter(&own) {
-                let (data, seen) = widget.value();
-                let source = everyones.as_ref().zip(data.copies.as_ref());
-                let source =
-                    source.and_then(|(all, name)| view.get(all, &ObjectId::namespaced(namespace, name)).found());
-                let value = source.map_or(&data.value, |source| &source.value().value);
-                if seen.as_ref() != Some(value) {
+                let value = match widget.data.copies.as_deref().and_then(original) {
+                    Some(original) => &original.value().value,
+                    None => &widget.data.value,
+                };
+                if widget.seen.as_ref() != Some(value) {
                     plan.push(widget.patch(json!({"metadata": {"annotations": {"seen": value}}})));
                 }
             }
@@ -141,14 +160,14 @@ impl Widgets {
     /// A replica with 8 shards, behind a proxy.
     pub async fn join(&self, identity: &str, adjust: impl FnOnce(&mut Config)) -> Result<Member> {
         let world = self.world();
-        self.join_with(identity, adjust, |shards| async move { shards.run(world).await }).await
+        self.join_with(identity, adjust, |replica| async move { replica.run(world).await }).await
     }
 
     pub async fn join_with<F>(
         &self,
         identity: &str,
         adjust: impl FnOnce(&mut Config),
-        run: impl FnOnce(Shards) -> F,
+        run: impl FnOnce(Replica) -> F,
     ) -> Result<Member>
     where
         F: Future<Output = Result<(), shoal_runtime::Error>> + Send + 'static,
@@ -156,11 +175,13 @@ impl Widgets {
         let cluster = cluster().await?;
         let proxy = Proxy::start(cluster.config(&cluster.server.url, User::Admin).await?, 0).await?;
         let mut config = Config::default();
-        (config.namespace, config.identity) = (Some(self.namespace.into()), identity.into());
-        (config.shards, config.lease_duration) = (8.try_into()?, Duration::from_secs(4));
+        config.namespace = Some(self.namespace.into());
+        config.identity = identity.into();
+        config.shards = 8.try_into()?;
+        config.lease_duration = Duration::from_secs(4);
         adjust(&mut config);
-        let shards = Shards::new(kube::Config::new(proxy.url.parse()?), "test", config)?;
-        Ok(Member { task: tokio::spawn(run(shards.clone())), shards, proxy })
+        let replica = Replica::new(kube::Config::new(proxy.url.parse()?), "test", config)?;
+        Ok(Member { task: tokio::spawn(run(replica.clone())), replica, proxy })
     }
 
     pub async fn settled(&self) -> Result<()> {
@@ -182,14 +203,23 @@ impl Widgets {
     }
 }
 
+pub async fn until(what: &str, check: impl Fn() -> bool) -> Result<()> {
+    eventually(what, async || {
+        ensure!(check(), "it is not so");
+        Ok(())
+    })
+    .await
+}
+
+/// Waits until the members share the 8 shards evenly, and returns each one's.
 pub async fn balanced(members: &[Member]) -> Result<Vec<BTreeSet<u16>>> {
     eventually("the shards to be balanced", async || {
         let held: Vec<_> = members.iter().map(|member| member.metrics().working()).collect();
-        let even = held.iter().all(|own| (8 / held.len()..=8_usize.div_ceil(held.len())).contains(&own.len()));
-        ensure!(
-            even && held.iter().flatten().count() == 8 && held.iter().flatten().collect::<BTreeSet<_>>().len() == 8,
-            "{held:?}"
-        );
+        let fair_share = 8 / held.len()..=8_usize.div_ceil(held.len());
+        let is_even = held.iter().all(|own| fair_share.contains(&own.len()));
+        let distinct: BTreeSet<_> = held.iter().flatten().collect();
+        let each_has_one_owner = distinct.len() == 8 && held.iter().flatten().count() == 8;
+        ensure!(is_even && each_has_one_owner, "{held:?}");
         Ok(held)
     })
     .await
