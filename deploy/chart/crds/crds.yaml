@@ -2056,6 +2056,8 @@ spec:
               disrupted:
                 minimum: 0
                 type: integer
+              formatVersion:
+                type: integer
               holders:
                 items:
                   properties:
@@ -2068,8 +2070,10 @@ spec:
                     node:
                       type: string
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         type: object

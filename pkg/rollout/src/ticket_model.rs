@@ -24,6 +24,7 @@ use crate::{
         admission::{self, Round},
         totals::Totals,
     },
+    gates::compartment::Coverage,
     rules::ticket::{self, Standing},
 };
 
@@ -109,12 +110,18 @@ impl Rules {
         let totals = &Totals::new(current.collect::<Option<_>>()?);
         let compartments =
             &[(DEFAULT_COMPARTMENT, Limits { budget: Budget { count: Some(1), percent: None }, strategy: None })];
-        let mut next = world.stored.clone();
-        admission::admit(
-            &mut next.ledger,
-            &Round { ring: &self.ring, ledger_uid: &next.uid, compartments, totals, now: Timestamp::UNIX_EPOCH },
-        );
-        (next != world.stored && next.ledger.last_ticket <= 3).then_some(Write::Ledger(next))
+        let Stored { uid, ledger, .. } = &world.stored;
+        let round = Round {
+            ring: &self.ring,
+            ledger_uid: uid,
+            compartments,
+            totals,
+            coverage: Coverage::Confirmed,
+            now: Timestamp::UNIX_EPOCH,
+        };
+        let next = admission::admit(ledger, &round).ok()??;
+        (next != *ledger && next.last_ticket <= 3)
+            .then(|| Write::Ledger(Stored { ledger: next, ..world.stored.clone() }))
     }
 
     fn wants(world: &World, index: usize) -> bool {

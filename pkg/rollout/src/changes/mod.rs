@@ -2,5 +2,6 @@
 
 pub mod draft;
 pub mod events;
+pub mod finalizer;
 pub mod node_edit;
 pub mod node_state;

@@ -1,127 +1,172 @@
-//! The coordinator's side of the ticket protocol: who may start.
+//! Who may start: ends and opens batches, and issues the tickets that the gates allow.
 //!
-//! The nodes in use are those that the reports call active, plus the tickets that no report has
+//! The nodes at work are those that the reports call active, plus the tickets that no report has
 //! accounted for. That is an upper bound even from old reports, provided that each has seen every
 //! ticket issued to its shard, because only a ticket makes a node active.
 
-use std::time::Duration;
-
 use k8s_openapi::jiff::Timestamp;
-use sha2::Digest;
 use shoal_runtime::Ring;
 
-use super::totals::Totals;
+use super::{
+    headcount::NeedsHeadcount,
+    tickets::{self, Issuer},
+    totals::Totals,
+};
 use crate::{
     api::{
         own::{
-            ledger::{Batch, Ledger, Ticket},
-            report::{Candidate, Report},
+            ledger::{Batch, Compartment, Ledger, Ticket},
+            report::Census,
+            wait::{WaitCode, WaitReason},
         },
         peer::{policy::Limits, status::BatchState},
     },
+    gates::compartment::{self as gates, Allowance, Coverage, Facts},
     rules::batch,
-    syntax::time::{remaining, whole_seconds},
+    syntax::time::remaining,
 };
 
-/// Keeps the ledger under 100 KB. Tickets leave it once taken, so this is no budget.
-const TICKET_BYTES: usize = 72 * 1024;
-const TICKET_OVERHEAD: usize = 220;
-/// A ticket that cannot be taken keeps its place under the ceiling, but not its batch open.
-pub(super) const PENDING_PATIENCE: Duration = Duration::from_secs(60);
-
-/// Whether the reports account for every ticket ever issued.
-pub(crate) fn are_current(ledger: &Ledger, reports: &[&Report]) -> bool {
-    let listed = |number: &u64| ledger.tickets.iter().any(|ticket| ticket.number == *number);
-    ledger.issued.len() == reports.len()
-        && reports
-            .iter()
-            .zip(&ledger.issued)
-            .all(|(report, issued)| report.seen == *issued && report.pending.iter().all(listed))
-}
-
+/// All that one round of admission goes by, beside the ledger.
 pub(crate) struct Round<'a> {
     pub ring: &'a Ring,
     pub ledger_uid: &'a str,
     pub compartments: &'a [(&'a str, Limits)],
     pub totals: &'a Totals<'a>,
+    pub coverage: Coverage,
     pub now: Timestamp,
 }
 
-/// Retires tickets, ends and opens batches, and issues tickets. Does nothing on stale reports.
-pub(crate) fn admit(ledger: &mut Ledger, round: &Round<'_>) {
-    if !are_current(ledger, &round.totals.reports) {
-        return;
+/// The ledger after the round. It is all or nothing: there is none while a report has yet to account
+/// for a ticket, since no count is a bound then, nor while only a headcount is in the way.
+pub(crate) fn admit(ledger: &Ledger, round: &Round<'_>) -> Result<Option<Ledger>, NeedsHeadcount> {
+    let reports = &round.totals.reports;
+    if !tickets::shards_behind(ledger, reports).is_empty() {
+        return Ok(None);
     }
-    ledger.tickets.retain(|ticket| round.totals.reports.iter().any(|report| report.pending.contains(&ticket.number)));
+
+    let mut ledger = ledger.clone();
+    tickets::retire_accounted(&mut ledger, reports);
     ledger.queueing = false;
-    let known = |name: &str| round.compartments.iter().any(|(known, _)| *known == name);
     for (name, limits) in round.compartments {
-        let census = round.totals.census(name);
+        admit_to(name, *limits, &mut ledger, round)?;
+    }
+    Ok(Some(ledger))
+}
+
+fn admit_to(name: &str, limits: Limits, ledger: &mut Ledger, round: &Round<'_>) -> Result<(), NeedsHeadcount> {
+    let demand = Demand::of(name, limits, ledger, round);
+    let mut compartment = ledger.compartments.remove(name).unwrap_or_else(|| Compartment::new(BatchState::fresh()));
+
+    end_batch(&mut compartment, &demand)?;
+    if compartment.batch.is_none() {
+        open_batch(&mut compartment, &demand, ledger.last_ticket + 1)?;
+    }
+    widen_unlimited_batch(&mut compartment, &demand);
+
+    let allowance = demand.allowance(&compartment)?;
+    let starting = allowance.cap(demand.census.eligible);
+    if let Some(batch) = &mut compartment.batch {
+        let issuer = Issuer { ring: round.ring, ledger_uid: round.ledger_uid, compartment: name, now: round.now };
+        batch.admitted += issuer.issue(ledger, &round.totals.candidates(name), starting);
+    }
+
+    let is_queueing = demand.census.eligible > starting;
+    ledger.queueing |= is_queueing;
+    compartment.held_by = reason_to_store(allowance).filter(|_| is_queueing);
+    ledger.compartments.insert(name.into(), compartment);
+    Ok(())
+}
+
+/// Judges the open batch once none of its nodes is at work and no more can join it.
+fn end_batch(compartment: &mut Compartment, demand: &Demand<'_>) -> Result<(), NeedsHeadcount> {
+    let Some(batch) = &mut compartment.batch else { return Ok(()) };
+    // This costs writes of the ledger, and only a strategy acts on the verdict.
+    if demand.limits.strategy.is_some() {
+        batch::follow(batch, &mut compartment.state, &demand.census);
+    }
+    let batch = *batch;
+
+    let is_over = demand.working == 0 && !demand.can_start(compartment)?;
+    if is_over {
+        compartment.batch = None;
+        if !demand.round.totals.all_complete() {
+            batch::judge(demand.limits, &batch, &mut compartment.state, &demand.census);
+        }
+    }
+    Ok(())
+}
+
+fn open_batch(compartment: &mut Compartment, demand: &Demand<'_>, next_ticket: u64) -> Result<(), NeedsHeadcount> {
+    if demand.working > 0 {
+        // Nodes at work outside any batch were adopted, or have recovered. They are one.
+        batch::recount(&mut compartment.state, &demand.census);
+        compartment.batch = Some(Batch { size: demand.working, admitted: demand.working, ..Batch::default() });
+    } else if demand.can_start(compartment)? {
+        batch::recount(&mut compartment.state, &demand.census);
+        let wanted = batch::size(demand.limits, &compartment.state, demand.census.members);
+        let size = demand.allowance(compartment)?.cap(wanted);
+        compartment.batch = Some(Batch { size, first_ticket: Some(next_ticket), ..Batch::default() });
+    }
+    Ok(())
+}
+
+/// With nothing to protect, a node that joins need not wait for a slow one.
+fn widen_unlimited_batch(compartment: &mut Compartment, demand: &Demand<'_>) {
+    if let Some(batch) = &mut compartment.batch
+        && batch::is_unlimited(demand.limits, demand.census.members)
+    {
+        batch.size = batch.admitted.saturating_add(demand.census.eligible).max(1);
+    }
+}
+
+/// The budget comes and goes with every batch, and storing that would wake every shard each time.
+fn reason_to_store(allowance: Allowance) -> Option<WaitCode> {
+    match allowance {
+        Allowance::Any | Allowance::UpTo(_) | Allowance::Closed(WaitReason::Budget) => None,
+        Allowance::Closed(reason) => Some(WaitCode::of(&reason)),
+    }
+}
+
+/// One compartment's nodes, as a round finds them.
+struct Demand<'a> {
+    round: &'a Round<'a>,
+    limits: Limits,
+    census: Census,
+    /// Tickets that no report counts yet.
+    pending: u32,
+    /// The nodes and tickets that keep a batch open.
+    working: u32,
+}
+
+impl<'a> Demand<'a> {
+    fn of(name: &str, limits: Limits, ledger: &Ledger, round: &'a Round<'a>) -> Self {
         // A ticket from a compartment that has since gone could be in any.
-        let pending = ledger.tickets.iter().filter(|ticket| ticket.compartment == *name || !known(&ticket.compartment));
-        let fresh = pending.clone().filter(|ticket| remaining(ticket.at, PENDING_PATIENCE, round.now).is_some());
-        let working = census.working + fresh.count() as u32;
-        let ceiling = limits.budget.ceiling(census.members).max(1);
-        let unlimited = limits.strategy.is_none() && ceiling >= census.members;
-        let room = if unlimited { u32::MAX } else { ceiling.saturating_sub(census.active + pending.count() as u32) };
+        let exists = |compartment: &str| round.compartments.iter().any(|(known, _)| *known == compartment);
+        let may_be_ours = |ticket: &&Ticket| ticket.compartment == name || !exists(&ticket.compartment);
+        let is_fresh = |ticket: &&Ticket| remaining(ticket.at, tickets::PATIENCE, round.now).is_some();
 
-        let new = || Batch { state: BatchState::fresh(), ..Batch::default() };
-        let mut batch = ledger.compartments.remove(*name).unwrap_or_else(new);
-        let can_admit = |batch: &Batch| census.eligible > 0 && room > 0 && !batch.state.should_stop;
-        if batch.target > 0 && working == 0 && (batch.admitted >= batch.target || !can_admit(&batch)) {
-            if !round.totals.all_complete() {
-                batch::evaluate(*limits, &mut batch.state, &census);
-            }
-            (batch.target, batch.admitted) = (0, 0);
-        }
-        if batch.target == 0 && (working > 0 || can_admit(&batch)) {
-            batch::recount(&mut batch.state, &census);
-            // Nodes at work outside any batch were adopted, or have recovered. They are one.
-            let size = batch::size(*limits, &batch.state, census.members).min(room);
-            (batch.target, batch.admitted) = if working > 0 { (working, working) } else { (size, 0) };
-        }
-        if unlimited && batch.target > 0 {
-            // With nothing to protect, a node that joins need not wait for a slow one.
-            batch.target = batch.admitted.saturating_add(census.eligible).max(1);
-        }
-        let wanted = if can_admit(&batch) { batch.target.saturating_sub(batch.admitted).min(room) } else { 0 };
-        ledger.queueing |= census.eligible > wanted;
-        batch.admitted += issue(ledger, round, name, wanted);
-        ledger.compartments.insert((*name).into(), batch);
+        let census = round.totals.census(name);
+        let pending = ledger.tickets.iter().filter(may_be_ours);
+        let working = census.working.saturating_add(pending.clone().filter(is_fresh).count() as u32);
+        Self { round, limits, census, pending: pending.count() as u32, working }
     }
-}
 
-/// Returns how many tickets it issued.
-fn issue(ledger: &mut Ledger, round: &Round<'_>, compartment: &str, wanted: u32) -> u32 {
-    let offers = round.totals.reports.iter().filter_map(|report| report.compartments.get(compartment));
-    // Past the end of a list that was cut short, an older node may be hiding.
-    let cut_short = offers.clone().filter(|census| census.candidates.len() < census.eligible as usize);
-    let horizon = cut_short.filter_map(|census| census.candidates.last()).min();
-    let all = offers.flat_map(|census| &census.candidates);
-    let mut candidates: Vec<&Candidate> = all.filter(|one| horizon.is_none_or(|last| *one <= last)).collect();
-    candidates.sort();
-
-    let size = |node: &str| node.len() + compartment.len() + TICKET_OVERHEAD;
-    let mut bytes: usize = ledger.tickets.iter().map(|ticket| size(&ticket.node)).sum();
-    let mut issued = 0;
-    for Candidate { node, uid, .. } in candidates.into_iter().take(wanted as usize) {
-        bytes += size(node);
-        if bytes > TICKET_BYTES {
-            break;
-        }
-        let (number, order) = (ledger.last_ticket + 1, ledger.next_order);
-        (ledger.last_ticket, ledger.next_order) = (number, order + 1);
-        ledger.issued[usize::from(round.ring.shard_of(node).0)] = number;
-        let (node, uid, compartment) = (node.clone(), uid.clone(), compartment.into());
-        let (at, traceparent) = (whole_seconds(round.now), traceparent(round.ledger_uid, number));
-        ledger.tickets.push(Ticket { number, node, uid, compartment, order, at, traceparent });
-        issued += 1;
+    fn allowance(&self, compartment: &Compartment) -> Result<Allowance, NeedsHeadcount> {
+        let allowance = gates::allowance(&Facts {
+            limits: self.limits,
+            census: &self.census,
+            pending: self.pending,
+            state: *compartment.state,
+            batch: compartment.batch,
+            coverage: self.round.coverage,
+            has_unknown_values: !self.round.totals.unknown_values.is_empty(),
+        });
+        let lacks_only_a_count = allowance == Allowance::Closed(WaitReason::Uncounted) && self.census.eligible > 0;
+        if lacks_only_a_count { Err(NeedsHeadcount) } else { Ok(allowance) }
     }
-    issued
-}
 
-/// Derived rather than random, so that planning stays a pure function.
-fn traceparent(ledger_uid: &str, ticket: u64) -> String {
-    let hash = sha2::Sha256::digest(format!("{ledger_uid}/{ticket}"));
-    format!("00-{}-{}-01", hex::encode(&hash[..16]), hex::encode(&hash[16..24]))
+    /// Whether some node is ready, and the gates would let it start.
+    fn can_start(&self, compartment: &Compartment) -> Result<bool, NeedsHeadcount> {
+        Ok(self.allowance(compartment)?.cap(self.census.eligible) > 0)
+    }
 }

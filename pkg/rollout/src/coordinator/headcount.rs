@@ -5,26 +5,47 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use shoal_runtime::{Query, Steps};
 
-use crate::{observe::context::Context, syntax::time::remaining};
+use crate::{
+    gates::compartment::Coverage,
+    observe::{context::Context, inputs::coordinator_key},
+    syntax::time::remaining,
+};
 
-const RETRY: Duration = Duration::from_millis(500);
+/// The pause after a count that did not match.
+pub(super) const RETRY: Duration = Duration::from_millis(500);
+/// The same once that has gone on for long, since each such count costs every shard a whole pass.
+pub(super) const SLOW_RETRY: Duration = Duration::from_secs(3);
 /// After this many counts in a row that each differed from the last, the fleet is in churn.
 const CHURN: u32 = 3;
 
-/// The last count that did not match.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Mismatch {
+/// Something that the reports support waits for a headcount to confirm them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct NeedsHeadcount;
+
+/// A count that did not match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Mismatch {
     at: Timestamp,
-    live: usize,
+    pub live: usize,
+    pub reported: usize,
+    /// How many counts in a row, up to this one, each differed from the last.
     changes: u32,
 }
 
+/// What the count in this pass showed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Reading {
+    NotTaken,
+    Failed(String),
+    Matches,
+    Differs,
+}
+
+#[derive(Clone, Debug)]
 pub(super) struct Headcount {
-    agrees: bool,
-    in_churn: bool,
-    /// The shards should count again.
-    pub recount: bool,
-    wanted: bool,
+    pub reading: Reading,
+    /// The last count, if it did not match. It may be from an earlier pass.
+    pub mismatch: Option<Mismatch>,
 }
 
 fn query(cx: &Context<'_>) -> Query {
@@ -32,34 +53,73 @@ fn query(cx: &Context<'_>) -> Query {
 }
 
 impl Headcount {
-    pub fn new(cx: &Context<'_>, subject: &str, reported: Option<u32>, last: &mut Option<Mismatch>) -> Self {
-        let counts = cx.view.answer(subject, &query(cx)).map(|answer| answer.total()).zip(reported);
-        let agrees = counts.is_some_and(|(live, reported)| live == reported as usize);
-        if let Some((live, _)) = counts {
-            let changes = last.filter(|last| last.live != live).map_or(0, |last| last.changes + 1);
-            *last = (!agrees).then_some(Mismatch { at: cx.now, live, changes });
+    pub fn not_taken(last: Option<Mismatch>) -> Self {
+        Self { reading: Reading::NotTaken, mismatch: last }
+    }
+
+    /// Takes in the count that the last pass asked for, if it did.
+    pub fn read(cx: &Context<'_>, rollout: &str, reported: u32, last: Option<Mismatch>) -> Self {
+        let subject = coordinator_key(rollout);
+        if let Some(answer) = cx.view.answer(&subject, &query(cx)) {
+            return Self::compare(answer.total(), reported as usize, last, cx.now);
         }
-        let recount = counts.is_some() && !agrees;
-        Self { agrees, in_churn: recount && last.is_some_and(|last| last.changes >= CHURN), recount, wanted: false }
+        match cx.view.failures(&subject).iter().find(|failure| failure.write.is_none()) {
+            Some(failed_read) => Self { reading: Reading::Failed(failed_read.redacted()), mismatch: last },
+            None => Self::not_taken(last),
+        }
     }
 
-    /// Whether a conclusion about all nodes may be drawn now. If not, a count is asked for.
-    pub fn agrees(&mut self) -> bool {
-        self.wanted |= !self.agrees;
-        self.agrees
+    pub fn compare(live: usize, reported: usize, last: Option<Mismatch>, now: Timestamp) -> Self {
+        if live == reported {
+            return Self { reading: Reading::Matches, mismatch: None };
+        }
+        let changes = last.filter(|last| last.live != live).map_or(0, |last| last.changes.saturating_add(1));
+        Self { reading: Reading::Differs, mismatch: Some(Mismatch { at: now, live, reported, changes }) }
     }
 
-    /// Like [`Self::agrees`], but also where nodes come and go too fast for any count to match.
-    /// Admission can bear that: a node that no report knows yet is not at work.
-    pub fn allows_admission(&mut self) -> bool {
-        self.in_churn || self.agrees()
+    /// Whether a conclusion about all nodes may be drawn now.
+    pub fn confirm(&self) -> Result<(), NeedsHeadcount> {
+        if self.reading == Reading::Matches { Ok(()) } else { Err(NeedsHeadcount) }
     }
 
-    pub fn ask(self, cx: &Context<'_>, last: Option<Mismatch>, steps: &mut Steps) {
-        match last.and_then(|last| remaining(last.at, RETRY, cx.now)) {
-            _ if !self.wanted => {}
-            Some(left) => _ = steps.again_in(left),
-            None => _ = steps.ask(query(cx)),
+    pub fn coverage(&self) -> Coverage {
+        let keeps_changing = self.mismatch.is_some_and(|mismatch| mismatch.changes >= CHURN);
+        match self.reading {
+            Reading::Matches => Coverage::Confirmed,
+            Reading::Differs if keeps_changing => Coverage::Churning,
+            Reading::Differs | Reading::NotTaken | Reading::Failed(_) => Coverage::Unconfirmed,
+        }
+    }
+
+    /// Asks for a count, but no sooner than `pause` after one that did not match.
+    pub fn ask(&self, cx: &Context<'_>, pause: Duration, steps: &mut Steps) {
+        match self.mismatch.and_then(|last| remaining(last.at, pause, cx.now)) {
+            Some(left) => steps.again_in(left),
+            None => steps.ask(query(cx)),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_counts_that_keep_changing_are_churn() {
+        for (counts, wanted) in [
+            (&[10][..], Coverage::Confirmed),
+            (&[11, 11, 11, 11, 11], Coverage::Unconfirmed),
+            (&[11, 12, 13], Coverage::Unconfirmed),
+            (&[11, 12, 13, 14], Coverage::Churning),
+            (&[11, 12, 13, 14, 14], Coverage::Unconfirmed),
+            (&[11, 12, 13, 10, 14], Coverage::Unconfirmed),
+        ] {
+            let mut headcount = Headcount::not_taken(None);
+            for live in counts {
+                headcount = Headcount::compare(*live, 10, headcount.mismatch, Timestamp::UNIX_EPOCH);
+            }
+            assert_eq!(headcount.coverage(), wanted, "{counts:?}");
+            assert_eq!(headcount.confirm().is_ok(), wanted == Coverage::Confirmed, "{counts:?}");
         }
     }
 }

@@ -1,11 +1,12 @@
 //! The reports of all shards, added up. A silent shard is never a zero.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::jiff::Timestamp;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{
-    own::report::{Census, Flag, PackageCount, Report, Tally},
+    own::{
+        report::{Candidate, Census, Flag, LatestStage, PackageCount, Report, Tally},
+        wait::WaitCode,
+    },
     peer::state::Status,
 };
 
@@ -20,35 +21,48 @@ pub(crate) struct Totals<'a> {
     pub matches: BTreeMap<&'a str, u32>,
     pub statuses: BTreeMap<Status, Tally>,
     pub flags: BTreeMap<Flag, Tally>,
-    pub reasons: BTreeMap<&'a crate::api::own::wait::WaitCode, Tally>,
+    pub reasons: BTreeMap<&'a WaitCode, Tally>,
     pub packages: BTreeMap<&'a str, PackageCount>,
-    pub latest: Option<&'a (Timestamp, String)>,
+    pub latest: Option<&'a LatestStage>,
+    /// Flags and other values that only a later release understands.
+    pub unknown_values: BTreeSet<&'a str>,
 }
 
 impl<'a> Totals<'a> {
     pub fn new(reports: Vec<&'a Report>) -> Self {
-        let mut sum = Self::default();
-        for report in &reports {
-            sum.nodes = sum.nodes.saturating_add(report.nodes);
-            sum.latest = sum.latest.max(report.latest.as_ref());
-            for (name, census) in &report.compartments {
-                sum.all.add_counts(census);
-                sum.compartments.entry(name).or_default().add_counts(census);
-            }
-            report.matches.iter().for_each(|(name, count)| *sum.matches.entry(name).or_default() += count);
-            report.statuses.iter().for_each(|(status, tally)| sum.statuses.entry(*status).or_default().merge(tally));
-            report.flags.iter().for_each(|(flag, tally)| sum.flags.entry(*flag).or_default().merge(tally));
-            report.reasons.iter().for_each(|(reason, tally)| sum.reasons.entry(reason).or_default().merge(tally));
-            for (key, count) in &report.packages {
-                let total = sum.packages.entry(key).or_default();
-                total.restarts = total.restarts.saturating_add(count.restarts);
-                total.settled += count.settled;
-                for (stage, states) in &count.entries {
-                    states.iter().for_each(|(state, nodes)| total.add(*stage, *state, *nodes));
-                }
-            }
+        let mut totals = Self::default();
+        for report in reports {
+            totals.add(report);
         }
-        Self { reports, ..sum }
+        totals
+    }
+
+    fn add(&mut self, report: &'a Report) {
+        self.reports.push(report);
+        self.nodes = self.nodes.saturating_add(report.nodes);
+        self.latest = self.latest.max(report.latest.as_ref());
+        self.unknown_values.extend(report.unknown_values.iter().map(String::as_str));
+
+        for (name, census) in &report.compartments {
+            self.all.add_counts(census);
+            self.compartments.entry(name).or_default().add_counts(census);
+        }
+        for (name, count) in &report.matches {
+            let sum = self.matches.entry(name).or_default();
+            *sum = sum.saturating_add(*count);
+        }
+        for (status, tally) in &report.statuses {
+            self.statuses.entry(*status).or_default().merge(tally);
+        }
+        for (flag, tally) in &report.flags {
+            self.flags.entry(*flag).or_default().merge(tally);
+        }
+        for (reason, tally) in &report.reasons {
+            self.reasons.entry(reason).or_default().merge(tally);
+        }
+        for (key, count) in &report.packages {
+            self.packages.entry(key).or_default().merge(count);
+        }
     }
 
     pub fn with_status(&self, status: Status) -> u32 {
@@ -66,5 +80,18 @@ impl<'a> Totals<'a> {
     /// The nodes that have an entry for a package at this version.
     pub fn entries(&self, key: &str) -> u32 {
         self.packages.get(key).map_or(0, |count| count.count(|_, _| true))
+    }
+
+    /// The nodes of a compartment that are next, in the order of admission.
+    pub fn candidates(&self, compartment: &str) -> Vec<&'a Candidate> {
+        let offers = || self.reports.iter().filter_map(|report| report.compartments.get(compartment));
+        // Past the end of a list that was cut short, an older node may be hiding.
+        let cut_short = offers().filter(|census| census.candidates.len() < census.eligible as usize);
+        let horizon = cut_short.filter_map(|census| census.candidates.last()).min();
+
+        let offered = offers().flat_map(|census| &census.candidates);
+        let mut candidates: Vec<_> = offered.filter(|one| horizon.is_none_or(|last| *one <= last)).collect();
+        candidates.sort();
+        candidates
     }
 }

@@ -13,6 +13,7 @@
 //! If no [`WaitReason`](crate::api::own::wait::WaitReason) fits, add one: `status`, `explain` and traces
 //! then show it. `shoal plan` runs the same gates.
 
+pub mod compartment;
 pub mod proceed;
 pub mod rollout;
 pub mod start;

@@ -3,10 +3,19 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
-use shoal_runtime::{Item, ObjectId, View};
+use shoal_runtime::{Item, ObjectId, ShardId, View};
 
 use super::{inputs::Inputs, rollout::RolloutView, rollout_object::RolloutObject};
-use crate::{api::peer::kind::Kind, settings::Settings};
+use crate::{
+    api::{
+        own::{
+            report::{self, Report},
+            sealed::Sealed,
+        },
+        peer::kind::Kind,
+    },
+    settings::Settings,
+};
 
 pub(crate) struct Context<'a> {
     pub view: &'a View<'a>,
@@ -19,22 +28,32 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(view: &'a View<'a>, inputs: &'a Inputs, settings: &'a Settings) -> Self {
-        let mut context = Self { view, inputs, settings, now: view.now(), rollouts: Vec::new() };
-        let names: BTreeSet<_> = inputs.objects.iter().flat_map(|kind| view.iter(kind)).map(|one| one.name()).collect();
-        let mut rollouts: Vec<_> = names.into_iter().filter_map(|name| RolloutView::new(&context, name)).collect();
+        let objects = inputs.objects.iter().flat_map(|kind| view.iter(kind));
+        let names: BTreeSet<_> = objects.map(|object| object.name()).collect();
+
+        let mut rollouts: Vec<_> =
+            names.into_iter().filter_map(|name| RolloutView::new(view, inputs, settings, name)).collect();
         rollouts.sort_by_key(|rollout| (rollout.spec.priority, rollout.name));
-        context.rollouts = rollouts;
-        context
+        Self { view, inputs, settings, now: view.now(), rollouts }
     }
 
     pub fn object(&self, kind: Kind, name: &str) -> Option<Item<'a, RolloutObject>> {
-        self.view.get(&self.inputs.objects[kind as usize], &ObjectId::cluster(name)).found()
+        self.inputs.object(self.view, kind, name)
     }
 
     pub fn rollout(&self, name: &str) -> Option<&RolloutView<'a>> {
         self.rollouts.iter().find(|rollout| rollout.name == name)
     }
 
+    pub fn report(&self, rollout: &str, shard: ShardId) -> Option<Item<'a, Sealed<Report>>> {
+        self.view.get(&self.inputs.reports, &self.id(&report::name(rollout, shard))).found()
+    }
+
+    pub fn shard_count(&self) -> usize {
+        self.view.ring().count().get().into()
+    }
+
+    /// The ID of an object in shoal's namespace.
     pub fn id(&self, name: &str) -> ObjectId {
         ObjectId::namespaced(&self.settings.namespace, name)
     }

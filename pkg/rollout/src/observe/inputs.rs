@@ -5,12 +5,12 @@ use k8s_openapi::api::{
     core::v1::{ConfigMap, Node, Pod},
 };
 use kube::api::ApiResource;
-use shoal_runtime::{Change, Handle, Input, ShardId, Wake, World};
+use shoal_runtime::{Change, Handle, Input, Item, ObjectId, View, Wake, World};
 
 use super::{
     node::{self, ObservedNode},
     node_config_map::NodeConfigMap,
-    package_config_map::PackageConfigMap,
+    package_config_map::{COPY_LABEL, PackageConfigMap},
     policy::PolicyObject,
     rollout_object::RolloutObject,
     stage_pod::StagePod,
@@ -19,7 +19,8 @@ use crate::{
     api::{
         decode::RawObject,
         own::{
-            ledger::{self, Ledger},
+            condition::{NEWER_FORMAT, NODES_UNCOUNTED},
+            ledger::{self, Compartment, Ledger},
             limit::{self, Limit},
             report::{self, Report},
             sealed::Sealed,
@@ -64,93 +65,143 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub fn declare(world: &mut World, settings: &Settings) -> Self {
         let namespace = settings.namespace.as_str();
-        let by_name = |raw: &RawObject| raw.metadata.name.as_deref().map(coordinator_key);
-        let objects = Kind::ALL.map(|kind| {
-            let input = Input::broadcast_as(kind.resource())
-                .without_managed_fields()
-                .key(by_name)
-                .project(move |raw| RolloutObject::new(kind, raw));
-            world.input(input.wakes(|change, wake| match change.old.zip(change.new) {
-                Some((old, new)) if old.intent == new.intent => wake.key(change.key),
-                Some(_) | None => wake.all(),
-            }))
-        });
-        let policies = Kind::ALL.map(|kind| {
-            world.input(Input::<RawObject>::broadcast_as(kind.policy_resource()).project(PolicyObject::from))
-        });
-
-        let ledgers = Input::broadcast_as(ledger::resource()).namespace(namespace).key(by_name);
-        let ledgers = world.input(ledgers.project(Sealed::open).wakes(ledger_changed));
-        let of_rollout = |raw: &RawObject| Some(coordinator_key(raw.metadata.name.as_deref()?.rsplit_once('.')?.0));
-        let reports = Input::broadcast_as(report::resource()).namespace(namespace).key(of_rollout);
-        let reports = world.input(reports.project(Sealed::open).wakes(report_changed));
-        let limits = world.input(Input::broadcast_as(limit::resource()));
-
-        let of_rollout = |config: &ConfigMap| {
-            either(&config.metadata.annotations, "Package.Name")?;
-            either(&config.metadata.labels, "name").map(|name| coordinator_key(name))
-        };
-        let package_configs =
-            Input::<ConfigMap>::broadcast().namespace(namespace).labels(package_config_selector()).key(of_rollout);
-        let package_configs = world.input(package_configs.project(PackageConfigMap::from));
-
-        let selectors = objects.clone();
-        let nodes = world.input(
-            Input::<node::Node>::labelled_as(ApiResource::erase::<Node>(&()))
-                .without_managed_fields()
-                .project(ObservedNode::from)
-                .wakes(move |change, wake| {
-                    let selects = |object: &RolloutObject| {
-                        change.both().any(|node| object.intent.spec.node_selectors.matches(&node.labels))
-                    };
-                    if change.both().any(ObservedNode::is_touched)
-                        || selectors.iter().any(|kind| wake.any(kind, selects))
-                    {
-                        wake.key(change.key);
-                    }
-                }),
-        );
-        let pods = Input::labelled_as(ApiResource::erase::<Pod>(&()))
-            .without_managed_fields()
-            .namespace(namespace)
-            .key(StagePod::pod_key)
-            .project(StagePod::from)
-            .targeted();
-        // The peer's Jobs are only ever deleted, so they get no label.
-        let jobs = Input::filtered_as(ApiResource::erase::<Job>(&()))
-            .namespace(namespace)
-            .key(StagePod::job_key)
-            .project(StagePod::from)
-            .targeted();
-        let node_configs =
-            Input::<ConfigMap>::labelled().without_managed_fields().namespace(namespace).key(NodeConfigMap::key);
-        let node_configs = world.input(node_configs.project(NodeConfigMap::from).targeted());
-        let (pods, jobs) = (world.input(pods), world.input(jobs));
-        Self { objects, policies, ledgers, reports, limits, package_configs, nodes, pods, jobs, node_configs }
+        let objects = Kind::ALL.map(|kind| declare_objects(world, kind));
+        Self {
+            policies: Kind::ALL.map(|kind| declare_policies(world, kind)),
+            ledgers: declare_ledgers(world, namespace),
+            reports: declare_reports(world, namespace),
+            limits: world.input(Input::broadcast_as(limit::resource())),
+            package_configs: declare_package_configs(world, namespace),
+            nodes: declare_nodes(world, objects.clone()),
+            node_configs: declare_node_configs(world, namespace),
+            pods: declare_pods(world, namespace),
+            jobs: declare_jobs(world, namespace),
+            objects,
+        }
     }
+
+    pub fn object<'a>(&'a self, view: &View<'a>, kind: Kind, name: &str) -> Option<Item<'a, RolloutObject>> {
+        view.get(&self.objects[kind as usize], &ObjectId::cluster(name)).found()
+    }
+}
+
+/// The key of an object that has its rollout's name.
+fn key_by_name(raw: &RawObject) -> Option<String> {
+    raw.metadata.name.as_deref().map(coordinator_key)
+}
+
+fn declare_objects(world: &mut World, kind: Kind) -> Handle<RolloutObject> {
+    let input = Input::broadcast_as(kind.resource()).without_managed_fields().key(key_by_name);
+    world.input(input.project(move |raw| RolloutObject::new(kind, raw)).wakes(object_changed))
+}
+
+fn object_changed(change: &Change<'_, RolloutObject>, wake: &mut Wake<'_>) {
+    // Queued nodes give these conditions as their reason.
+    let holds = |object: &RolloutObject| {
+        let is_raised = |kind| object.status.as_ref().is_some_and(|status| status.condition(kind).is_some());
+        [NODES_UNCOUNTED, NEWER_FORMAT].map(is_raised)
+    };
+    match change.old.zip(change.new) {
+        Some((old, new)) if old.intent == new.intent && holds(old) == holds(new) => wake.key(change.key),
+        Some(_) | None => wake.all(),
+    }
+}
+
+fn declare_policies(world: &mut World, kind: Kind) -> Handle<PolicyObject> {
+    world.input(Input::<RawObject>::broadcast_as(kind.policy_resource()).project(PolicyObject::from))
+}
+
+fn declare_ledgers(world: &mut World, namespace: &str) -> Handle<Sealed<Ledger>> {
+    let input = Input::broadcast_as(ledger::resource()).namespace(namespace).key(key_by_name);
+    world.input(input.project(Sealed::open).wakes(ledger_changed))
 }
 
 /// New tickets wake their nodes alone; only a change that concerns every node wakes every shard.
 fn ledger_changed(change: &Change<'_, Sealed<Ledger>>, wake: &mut Wake<'_>) {
-    let [old, new] = [change.old, change.new].map(|ledger| ledger.and_then(|ledger| ledger.content.as_ref()));
+    let old = change.old.and_then(|ledger| ledger.content.as_ref());
+    let new = change.new.and_then(|ledger| ledger.content.as_ref());
     let Some((old, new)) = old.zip(new) else { return wake.all() };
+
     wake.key(change.key);
-    new.tickets.iter().filter(|ticket| ticket.number > old.last_ticket).for_each(|ticket| wake.key(&ticket.node));
-    let shared = |one: &Ledger| {
-        let stopped: Vec<_> = one.compartments.values().map(|batch| batch.state.should_stop).collect();
-        let settings = (one.preference.clone(), one.packages.clone(), one.size, one.issued.len());
-        (settings, stopped, one.complete, one.queueing, one.recounts)
-    };
-    if shared(old) != shared(new) || old == new {
+    for ticket in new.tickets.iter().filter(|ticket| ticket.number > old.last_ticket) {
+        wake.key(&ticket.node);
+    }
+    // The content is the same if it is the object that was replaced.
+    if old == new || concerns_every_node(old, new) {
         wake.all();
     }
 }
 
+fn concerns_every_node(old: &Ledger, new: &Ledger) -> bool {
+    let same_holds = |(old, new): (&Compartment, &Compartment)| {
+        old.state.should_stop == new.state.should_stop && old.held_by == new.held_by
+    };
+    old.compartments.len() != new.compartments.len()
+        || !old.compartments.values().zip(new.compartments.values()).all(same_holds)
+        || old.preference != new.preference
+        || old.packages != new.packages
+        || old.size != new.size
+        || old.issued.len() != new.issued.len()
+        || old.complete != new.complete
+        || old.queueing != new.queueing
+        || old.recounts != new.recounts
+}
+
+fn declare_reports(world: &mut World, namespace: &str) -> Handle<Sealed<Report>> {
+    let key = |raw: &RawObject| {
+        let (rollout, _shard) = raw.metadata.name.as_deref()?.rsplit_once('.')?;
+        Some(coordinator_key(rollout))
+    };
+    let input = Input::broadcast_as(report::resource()).namespace(namespace).key(key);
+    world.input(input.project(Sealed::open).wakes(report_changed))
+}
+
 fn report_changed(change: &Change<'_, Sealed<Report>>, wake: &mut Wake<'_>) {
     wake.key(change.key);
-    let shard = change.id.name().rsplit_once('.').and_then(|(_, shard)| shard.parse().ok());
     // Its shard looks again too: the report may be gone, or a former owner's late one.
-    if let Some(shard) = shard {
-        wake.shard(ShardId(shard));
+    if let Some(shard) = report::shard_in(change.id.name()) {
+        wake.shard(shard);
     }
+}
+
+fn declare_package_configs(world: &mut World, namespace: &str) -> Handle<PackageConfigMap> {
+    let key = |config: &ConfigMap| {
+        let metadata = &config.metadata;
+        let rollout = match either(&metadata.annotations, "Package.Name") {
+            Some(_) => either(&metadata.labels, "name")?,
+            None => metadata.labels.as_ref()?.get(COPY_LABEL)?,
+        };
+        Some(coordinator_key(rollout))
+    };
+    let input = Input::<ConfigMap>::broadcast().namespace(namespace).labels(package_config_selector()).key(key);
+    world.input(input.project(PackageConfigMap::from))
+}
+
+/// A node that no rollout selects or has touched wakes nothing.
+fn declare_nodes(world: &mut World, objects: [Handle<RolloutObject>; 2]) -> Handle<ObservedNode> {
+    let input = Input::<node::Node>::labelled_as(ApiResource::erase::<Node>(&())).without_managed_fields();
+    world.input(input.project(ObservedNode::from).wakes(move |change, wake| {
+        let selects =
+            |object: &RolloutObject| change.both().any(|node| object.intent.spec.node_selectors.matches(&node.labels));
+        let is_touched = change.both().any(ObservedNode::is_touched);
+        if is_touched || objects.iter().any(|kind| wake.any(kind, selects)) {
+            wake.key(change.key);
+        }
+    }))
+}
+
+fn declare_node_configs(world: &mut World, namespace: &str) -> Handle<NodeConfigMap> {
+    let input = Input::<ConfigMap>::labelled().without_managed_fields().namespace(namespace);
+    world.input(input.key(NodeConfigMap::key).project(NodeConfigMap::from).targeted())
+}
+
+fn declare_pods(world: &mut World, namespace: &str) -> Handle<StagePod> {
+    let input = Input::labelled_as(ApiResource::erase::<Pod>(&())).without_managed_fields().namespace(namespace);
+    world.input(input.key(StagePod::pod_key).project(StagePod::from).targeted())
+}
+
+/// The peer's Jobs are only ever deleted, so they get no label.
+fn declare_jobs(world: &mut World, namespace: &str) -> Handle<StagePod> {
+    let input = Input::filtered_as(ApiResource::erase::<Job>(&())).namespace(namespace);
+    world.input(input.key(StagePod::job_key).project(StagePod::from).targeted())
 }

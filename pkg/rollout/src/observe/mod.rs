@@ -3,6 +3,7 @@
 pub mod context;
 pub mod inputs;
 pub mod limits;
+pub mod newer_format;
 pub mod node;
 pub mod node_config_map;
 pub mod package_config_map;

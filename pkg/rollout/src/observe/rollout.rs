@@ -2,28 +2,32 @@
 
 use std::{cell::OnceCell, collections::BTreeMap, sync::LazyLock, time::Duration};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
-use shoal_runtime::{Item, ObjectId};
+use shoal_runtime::{Item, ObjectId, View};
 
 use super::{
-    context::Context,
-    inputs::coordinator_key,
+    inputs::{Inputs, coordinator_key},
+    newer_format::NewerFormat,
     package_config_map::PackageConfigMap,
+    policy::PolicyObject,
     rollout_object::{Intent, RolloutObject},
 };
 use crate::{
-    api::peer::packages_json,
     api::{
         own::{
+            condition::{NEWER_FORMAT, NODES_UNCOUNTED, UNREADABLE},
             ledger::{Ledger, OWNER_LABEL, Size},
             sealed::Sealed,
+            wait::{Particulars, Wait, WaitReason},
         },
         peer::{
             kind::{Dialect, Kind},
             node_keys::NodeKeys,
-            policy::{DEFAULT_COMPARTMENT, Limits, Policy},
+            packages_json,
+            policy::{Compartment, DEFAULT_COMPARTMENT, Limits, Policy},
             spec::{Package, Spec},
-            status::RolloutStatus,
+            status::{Condition, RolloutStatus},
             validate::{Problem, Reason},
         },
     },
@@ -34,6 +38,8 @@ use crate::{
 
 /// How long a deleted Skyhook waits for a NodeWright of its name.
 pub(crate) const SUCCESSOR_WAIT: Duration = Duration::from_secs(10);
+
+static NO_STATUS: LazyLock<RolloutStatus> = LazyLock::new(RolloutStatus::default);
 
 /// A package's ConfigMap, as nodes must treat it.
 pub(crate) struct Config<'a> {
@@ -52,7 +58,10 @@ pub(crate) struct RolloutView<'a> {
     /// Its own, or until it has one, that of the Skyhook that it supersedes.
     pub status: &'a RolloutStatus,
     pub keys: NodeKeys,
-    stored: Option<(Item<'a, Sealed<Ledger>>, &'a Ledger)>,
+    /// Only one that can be trusted. Without it, nothing on nodes is touched.
+    ledger: Option<Item<'a, Sealed<Ledger>>>,
+    /// Its ledger or one of its ConfigMaps, if that is in the format of a later release.
+    pub newer: Option<NewerFormat>,
     /// `Ok(None)` if it names no policy.
     pub policy: Result<Option<&'a Policy>, Problem>,
     pub policy_digest: &'a str,
@@ -64,53 +73,35 @@ pub(crate) struct RolloutView<'a> {
 }
 
 impl<'a> RolloutView<'a> {
-    pub fn new(cx: &Context<'a>, name: &'a str) -> Option<Self> {
-        static NO_STATUS: LazyLock<RolloutStatus> = LazyLock::new(RolloutStatus::default);
-        let skyhook = cx.object(Kind::Skyhook, name).filter(|skyhook| !skyhook.intent.superseded);
-        let object = cx.object(Kind::NodeWright, name).or(skyhook)?;
+    pub fn new(view: &View<'a>, inputs: &'a Inputs, settings: &Settings, name: &'a str) -> Option<Self> {
+        let skyhook = inputs.object(view, Kind::Skyhook, name).filter(|skyhook| !skyhook.intent.superseded);
+        let object = inputs.object(view, Kind::NodeWright, name).or(skyhook)?;
         let RolloutObject { intent, status, .. } = object.value();
         let status = status.as_ref().or_else(|| skyhook?.value().status.as_ref()).unwrap_or(&NO_STATUS);
-        let (kind, spec) = (intent.kind, &intent.spec);
-
-        let ledger = cx.view.get(&cx.inputs.ledgers, &cx.id(name)).found();
-        let stored = ledger.and_then(|item| Some((item, item.value().content.as_ref()?)));
-
-        let named = ObjectId::cluster(&spec.deployment_policy);
-        let find = |kind: Kind| cx.view.get(&cx.inputs.policies[kind as usize], &named).found();
-        let found = find(kind).or_else(|| find(kind.other())).map(|policy| policy.value());
-        let policy = match found.map(|found| &found.policy) {
-            None if spec.deployment_policy.is_empty() => Ok(None),
-            None => {
-                Err(Problem::new(Reason::DeploymentPolicyNotFound, format!("DeploymentPolicy {named} does not exist")))
-            }
-            Some(Ok(policy)) => Ok(Some(policy)),
-            Some(Err(why)) => Err(Problem::new(Reason::InvalidPolicy, format!("DeploymentPolicy {named}: {why}"))),
-        };
 
         let key = coordinator_key(name);
-        let configs = spec.packages.iter().map(|(package, Package { version, .. })| {
-            let name = format!("{name}-{package}-{version}").to_lowercase();
-            let live = cx.view.get(&cx.inputs.package_configs, &cx.id(&name)).found().filter(|live| live.key() == key);
-            let own = live.and_then(|live| live.value().changed_keys.as_deref());
-            (
-                package.as_str(),
-                Config { name, live, changed_keys: own.unwrap_or(status.changed_keys(package, version)) },
-            )
-        });
-        let waits = intent.deleted.filter(|_| kind.dialect().awaits_successor);
-        let awaits_successor = waits.and_then(|since| remaining(since, SUCCESSOR_WAIT, cx.now));
+        let ledger = view.get(&inputs.ledgers, &ObjectId::namespaced(&settings.namespace, name)).found();
+        let config_maps: Vec<_> = view.under(&inputs.package_configs, &key).collect();
+        let newer = first_newer(ledger, &config_maps);
+        let is_ours = |ledger: &Ledger| ledger.owner == intent.uid;
+        let ledger = ledger.filter(|stored| newer.is_none() && stored.content.as_ref().is_some_and(is_ours));
+
+        let policy = find_policy(view, inputs, intent);
+        let deleted_skyhook = intent.deleted.filter(|_| intent.kind.dialect().awaits_successor);
+        let awaits_successor = deleted_skyhook.and_then(|since| remaining(since, SUCCESSOR_WAIT, view.now()));
         Some(Self {
             name,
-            kind,
+            kind: intent.kind,
             object,
             intent,
-            spec,
+            spec: &intent.spec,
             status,
-            keys: NodeKeys::new(kind, name),
-            stored: stored.filter(|(_, ledger)| ledger.owner == intent.uid),
-            policy,
-            policy_digest: found.map_or("", |found| &found.digest),
-            configs: configs.collect(),
+            keys: NodeKeys::new(intent.kind, name),
+            ledger,
+            newer,
+            policy: usable_policy(&intent.spec.deployment_policy, policy),
+            policy_digest: policy.map_or("", |policy| &policy.digest),
+            configs: configs(name, &intent.spec, status, &config_maps),
             deleting: intent.deleted.is_some() && awaits_successor.is_none(),
             awaits_successor,
             packages_json: OnceCell::new(),
@@ -122,15 +113,15 @@ impl<'a> RolloutView<'a> {
     }
 
     pub fn ledger(&self) -> Option<&'a Ledger> {
-        self.stored.map(|(_, ledger)| ledger)
+        self.ledger?.value().content.as_ref()
     }
 
     pub fn ledger_item(&self) -> Option<Item<'a, Sealed<Ledger>>> {
-        self.stored.map(|(item, _)| item)
+        self.ledger
     }
 
     pub fn ledger_uid(&self) -> &'a str {
-        self.stored.map_or("", |(item, _)| item.uid())
+        self.ledger.map_or("", |ledger| ledger.uid())
     }
 
     pub fn size(&self) -> Size {
@@ -148,8 +139,10 @@ impl<'a> RolloutView<'a> {
 
     /// Whether later rollouts wait for it. One that was never valid has no claim to that.
     pub fn holds_back(&self) -> bool {
-        let begun = !self.is_invalid() || self.ledger().is_some_and(|ledger| !ledger.packages.is_empty());
-        begun && (self.intent.paused || !self.intent.disabled)
+        let was_valid = self.ledger().is_some_and(|ledger| !ledger.packages.is_empty());
+        let has_begun = was_valid || !self.is_invalid();
+        let stands_aside = self.intent.disabled && !self.intent.paused;
+        has_begun && !stands_aside
     }
 
     pub fn goal(&self, package: &Package) -> Goal {
@@ -161,8 +154,8 @@ impl<'a> RolloutView<'a> {
         }
     }
 
-    /// Packages that the spec has dropped or lowered while they had `uninstall.enabled`.
-    /// Nothing starts until the coordinator has seen that no node still has them.
+    /// The name and old version of each package that the spec has dropped or lowered while it had
+    /// `uninstall.enabled`. Nothing starts until the coordinator has seen that no node still has them.
     pub fn unchecked_removals(&self) -> impl Iterator<Item = (&'a String, &'a String)> {
         let accepted = self.ledger().into_iter().flat_map(|ledger| &ledger.packages);
         let guarded =
@@ -170,25 +163,53 @@ impl<'a> RolloutView<'a> {
         guarded.filter(|(name, old)| self.spec.packages.get(*name).is_none_or(|new| is_lower(&new.version, old)))
     }
 
+    /// The compartments that its policy names, which leaves out the default one.
+    pub fn named_compartments(&self) -> &'a [Compartment] {
+        match self.policy {
+            Ok(Some(policy)) => &policy.compartments,
+            Ok(None) | Err(_) => &[],
+        }
+    }
+
     /// Every compartment with its limits. Without a policy there is one, with no strategy.
     pub fn compartments(&self) -> Vec<(&'a str, Limits)> {
-        let Ok(Some(policy)) = self.policy else {
-            return vec![(DEFAULT_COMPARTMENT, Limits { budget: self.spec.interruption_budget, strategy: None })];
+        let default = match self.policy {
+            Ok(Some(policy)) => policy.default,
+            Ok(None) | Err(_) => Limits { budget: self.spec.interruption_budget, strategy: None },
         };
-        let named =
-            policy.compartments.iter().map(|c| (c.name.as_str(), Limits { budget: c.budget, strategy: c.strategy }));
-        named.chain([(DEFAULT_COMPARTMENT, policy.default)]).collect()
+        let named = self.named_compartments().iter();
+        let named = named.map(|one| (one.name.as_str(), Limits { budget: one.budget, strategy: one.strategy }));
+        named.chain([(DEFAULT_COMPARTMENT, default)]).collect()
     }
 
     /// The compartments whose selectors match these labels.
     pub fn matching<'l>(&self, labels: &'l BTreeMap<String, String>) -> impl Iterator<Item = &'a str> + use<'a, 'l> {
-        let all = self.policy.as_ref().ok().copied().flatten().into_iter().flat_map(|policy| &policy.compartments);
-        all.filter(|one| one.selector.matches(labels)).map(|one| one.name.as_str())
+        self.named_compartments().iter().filter(|one| one.selector.matches(labels)).map(|one| one.name.as_str())
     }
 
     pub fn compartment_of(&self, labels: &BTreeMap<String, String>) -> &'a str {
         let rank = |name: &&str| self.ledger().and_then(|ledger| ledger.preference.iter().position(|one| one == name));
         self.matching(labels).min_by_key(rank).unwrap_or(DEFAULT_COMPARTMENT)
+    }
+
+    /// Why the coordinator issues no ticket to a node with these labels, unless that is just the budget.
+    pub fn admission_wait(&self, labels: &BTreeMap<String, String>) -> Option<Wait> {
+        let told = |reason: WaitReason, condition: &Condition| {
+            reason.with(Particulars::Message(condition.message.clone())).since(Some(condition.last_transition_time))
+        };
+        if let Some(condition) = self.status.condition(NEWER_FORMAT).filter(|one| one.reason == UNREADABLE) {
+            return Some(told(WaitReason::NewerFormat, condition));
+        }
+        if let Some(condition) = self.status.condition(NODES_UNCOUNTED) {
+            return Some(told(WaitReason::Uncounted, condition));
+        }
+
+        let compartments = &self.ledger()?.compartments;
+        // Nearly always none is held, which saves matching the labels.
+        if compartments.values().all(|compartment| compartment.held_by.is_none()) {
+            return None;
+        }
+        compartments.get(self.compartment_of(labels))?.held_by.as_ref()?.reason().map(Wait::from)
     }
 
     /// The text of `packages.json`, and a digest that also tells owners apart.
@@ -201,25 +222,78 @@ impl<'a> RolloutView<'a> {
     }
 
     /// The start of the metadata of a ledger or report.
-    pub fn tied_metadata(&self, settings: &Settings, name: &str) -> Value {
-        json!({"name": name, "namespace": settings.namespace, "labels": {OWNER_LABEL: self.intent.uid}})
+    pub fn tied_meta(&self, settings: &Settings, name: &str) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(name.into()),
+            namespace: Some(settings.namespace.clone()),
+            labels: Some([(OWNER_LABEL.into(), self.intent.uid.clone())].into()),
+            ..ObjectMeta::default()
+        }
     }
 
     /// The start of the metadata of a pod or ConfigMap. Once the rollout is being deleted it cannot
     /// be the owner, or the garbage collector might take what the uninstall needs.
-    pub fn owned_metadata(&self, settings: &Settings, name: &str) -> Value {
-        let mut metadata = self.tied_metadata(settings, name);
-        if self.intent.deleted.is_none() {
-            let resource = self.kind.resource();
-            metadata["ownerReferences"] = json!([{
-                "apiVersion": resource.api_version,
-                "kind": resource.kind,
-                "name": self.name,
-                "uid": self.intent.uid,
-                "controller": true,
-                "blockOwnerDeletion": true,
-            }]);
-        }
-        metadata
+    pub fn owned_meta(&self, settings: &Settings, name: &str) -> ObjectMeta {
+        let resource = self.kind.resource();
+        let owner = OwnerReference {
+            api_version: resource.api_version,
+            kind: resource.kind,
+            name: self.name.into(),
+            uid: self.intent.uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        };
+        let owner_references = self.intent.deleted.is_none().then(|| vec![owner]);
+        ObjectMeta { owner_references, ..self.tied_meta(settings, name) }
     }
+
+    /// [`Self::owned_meta`] for a merge patch, which needs nulls.
+    pub fn owned_metadata(&self, settings: &Settings, name: &str) -> Value {
+        json!(self.owned_meta(settings, name))
+    }
+}
+
+fn first_newer(
+    ledger: Option<Item<'_, Sealed<Ledger>>>,
+    config_maps: &[Item<'_, PackageConfigMap>],
+) -> Option<NewerFormat> {
+    let ledger =
+        ledger.and_then(|one| Some(NewerFormat { kind: "Rollout", version: one.newer?, id: one.id().clone() }));
+    ledger.or_else(|| {
+        let mut config_maps = config_maps.iter();
+        config_maps.find_map(|one| Some(NewerFormat { kind: "ConfigMap", version: one.newer?, id: one.id().clone() }))
+    })
+}
+
+/// The policy that the spec names, in the rollout's own API group or else in the other.
+fn find_policy<'a>(view: &View<'a>, inputs: &'a Inputs, intent: &Intent) -> Option<&'a PolicyObject> {
+    let id = ObjectId::cluster(&intent.spec.deployment_policy);
+    let of = |kind: Kind| view.get(&inputs.policies[kind as usize], &id).found();
+    of(intent.kind).or_else(|| of(intent.kind.other())).map(|policy| policy.value())
+}
+
+fn usable_policy<'a>(name: &str, found: Option<&'a PolicyObject>) -> Result<Option<&'a Policy>, Problem> {
+    match found.map(|found| &found.policy) {
+        None if name.is_empty() => Ok(None),
+        None => Err(Problem::new(Reason::DeploymentPolicyNotFound, format!("DeploymentPolicy {name} does not exist"))),
+        Some(Ok(policy)) => Ok(Some(policy)),
+        Some(Err(why)) => Err(Problem::new(Reason::InvalidPolicy, format!("DeploymentPolicy {name}: {why}"))),
+    }
+}
+
+fn configs<'a>(
+    rollout: &str,
+    spec: &'a Spec,
+    status: &'a RolloutStatus,
+    config_maps: &[Item<'a, PackageConfigMap>],
+) -> BTreeMap<&'a str, Config<'a>> {
+    let mut configs = BTreeMap::new();
+    for (package, Package { version, .. }) in &spec.packages {
+        let name = format!("{rollout}-{package}-{version}").to_lowercase();
+        let live = config_maps.iter().copied().find(|live| live.name() == name);
+        let annotated = live.and_then(|live| live.value().changed_keys.as_deref());
+        let changed_keys = annotated.unwrap_or_else(|| status.changed_keys(package, version));
+        configs.insert(package.as_str(), Config { name, live, changed_keys });
+    }
+    configs
 }

@@ -73,8 +73,7 @@ impl Blueprint<'_> {
 
     fn metadata(&self) -> ObjectMeta {
         let Situation { cx, rollout, .. } = *self.situation;
-        let mut metadata: ObjectMeta =
-            serde_json::from_value(rollout.owned_metadata(cx.settings, &self.pod_name())).unwrap_or_default();
+        let mut metadata = rollout.owned_meta(cx.settings, &self.pod_name());
         metadata.labels.get_or_insert_default().extend(self.labels());
         metadata.annotations = Some(self.annotations());
         metadata

@@ -1,5 +1,7 @@
 //! One pass over a shard: its nodes, its reports, and the rollouts that it coordinates.
 
+mod absence;
 pub mod pass;
-pub mod slots;
-pub mod survey;
+mod reporting;
+mod slots;
+mod survey;

@@ -1,16 +1,14 @@
 //! One pass over a shard: its nodes, its reports, and the rollouts that it coordinates.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
-use shoal_runtime::{ObjectId, Plan, Query, World};
+use shoal_runtime::{ObjectId, Plan, World};
 
 use super::{
-    slots::{self, Claims},
+    absence::Absences,
+    reporting::{self, Reporter},
+    slots::{self, Claimant},
     survey::Survey,
 };
 use crate::{
@@ -30,113 +28,105 @@ const MIN_INTERVAL: Duration = Duration::from_millis(200);
 const PAUSE_A_NODE: Duration = Duration::from_millis(2);
 const BUSY_PAUSE_A_NODE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const MISSING: &str = "missing/";
 
 /// The rollout controller, to run with [`Shards`](shoal_runtime::Shards) or to simulate.
 pub fn world(settings: Settings) -> World {
     let mut world = World::new("rollout").min_interval(MIN_INTERVAL).resync(settings.resync);
-    let inputs = Inputs::declare(&mut world, &settings);
-    let (shared, mut memory) = (Arc::new((inputs, settings)), Memory::default());
-    world.plan(move |view, plan| memory.plan(&Context::new(view, &shared.0, &shared.1), plan));
+    let inputs = Arc::new(Inputs::declare(&mut world, &settings));
+    let settings = Arc::new(settings);
+    let mut memory = Memory::default();
+    world.plan(move |view, plan| memory.plan(&Context::new(view, &inputs, &settings), plan));
     world
 }
 
-/// What a shard's owner notes between passes. All of it only paces reads and writes.
+/// What a shard's owner notes between passes. Its successor does without.
 #[derive(Clone, Default)]
 struct Memory {
+    /// By node.
     polling: BTreeMap<String, Polling>,
-    /// Nodes that a live read has shown to be gone.
-    gone: BTreeSet<String>,
-    /// When the last whole pass was, and how many nodes it had.
-    surveyed: (Timestamp, u32),
-    reported: BTreeMap<String, Timestamp>,
+    absences: Absences,
+    last_whole_pass: WholePass,
+    reporter: Reporter,
+    /// By rollout.
     coordinating: BTreeMap<String, Notes>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct WholePass {
+    at: Timestamp,
+    nodes: u32,
 }
 
 impl Memory {
     fn plan(&mut self, cx: &Context<'_>, plan: &mut Plan) {
-        let view = cx.view;
-        let Some(targets) = view.targets() else { return self.plan_whole(cx, plan) };
+        let Some(targets) = cx.view.targets() else { return self.plan_whole(cx, plan) };
         for target in targets {
-            if let Some(rollout) = coordinated(target) {
-                self.coordinate(cx, rollout, plan);
-                continue;
+            match coordinated(target) {
+                Some(rollout) => self.coordinate(cx, rollout, plan),
+                None => self.plan_node(cx, target, plan),
             }
-            if let Some(node) = view.get(&cx.inputs.nodes, &ObjectId::cluster(target)).found() {
-                node::plan(cx, node, &mut self.polling, plan);
-            } else if let Some(node) = target.strip_prefix(MISSING) {
-                self.note_absence(cx, node);
-            }
-            let pause = if view.backlog() > 0 { BUSY_PAUSE_A_NODE } else { PAUSE_A_NODE } * self.surveyed.1;
-            plan.again_in(remaining(self.surveyed.0, pause.min(LONGEST_PAUSE), cx.now).unwrap_or_default());
         }
+    }
+
+    /// Plans for one node, or for the read of a missing one, and has a whole pass report it.
+    fn plan_node(&mut self, cx: &Context<'_>, target: &str, plan: &mut Plan) {
+        match cx.view.get(&cx.inputs.nodes, &ObjectId::cluster(target)).found() {
+            Some(node) => {
+                node::plan(cx, node, &mut self.polling, plan);
+            }
+            None => self.absences.note_answer(cx, target),
+        }
+
+        let pause_a_node = if cx.view.backlog() > 0 { BUSY_PAUSE_A_NODE } else { PAUSE_A_NODE };
+        let pause = (pause_a_node * self.last_whole_pass.nodes).min(LONGEST_PAUSE);
+        plan.again_in(remaining(self.last_whole_pass.at, pause, cx.now).unwrap_or_default());
     }
 
     fn plan_whole<'a>(&mut self, cx: &'a Context<'a>, plan: &mut Plan) {
-        let (view, inputs) = (cx.view, cx.inputs);
         let mut surveys: Vec<_> = cx.rollouts.iter().map(|rollout| Survey::new(cx, rollout)).collect();
-        let mut claims = Claims::new();
-        self.surveyed = (cx.now, 0);
-        for node in view.iter(&inputs.nodes) {
-            self.surveyed.1 += 1;
-            let summaries = node::plan(cx, node, &mut self.polling, plan);
-            surveys.iter_mut().zip(&summaries).for_each(|(survey, summary)| survey.add(cx, node, summary));
-            let own: Vec<_> = summaries.into_iter().filter_map(|summary| summary.claim).collect();
-            claims.extend((!own.is_empty()).then_some((node.name(), (node, own))));
+        let claimants = self.plan_nodes(cx, &mut surveys, plan);
+
+        let counted = cx.rollouts.iter().flat_map(|rollout| reporting::counted_nodes(cx, rollout));
+        self.absences.plan(cx, counted, plan);
+        slots::plan(cx, &claimants, &self.absences, plan);
+        self.reporter.plan(cx, surveys, &self.absences, plan);
+        for left in cx.rollouts.iter().filter_map(|rollout| rollout.awaits_successor) {
+            plan.again_in(left);
         }
 
-        // A node that is not in the view may only be mislabelled. Nothing that it holds is given
-        // up until a live read shows it gone.
-        let is_here = |node: &str| view.get(&inputs.nodes, &ObjectId::cluster(node)).found().is_some();
-        let holders = view
-            .iter(&inputs.limits)
-            .flat_map(|limit| &limit.value().status.holders)
-            .map(|holder| holder.node.as_str());
-        let works = [&inputs.pods, &inputs.jobs].into_iter().flat_map(|kind| view.iter(kind)).map(|work| work.key());
-        let configs = view.iter(&inputs.node_configs).map(|config| config.key());
-        let counted = surveys.iter().flat_map(|survey| survey.counted(cx));
-        let referred = holders.filter(|node| view.owns(node)).chain(works).chain(configs).chain(counted);
-        let missing: BTreeSet<_> = referred.filter(|node| !is_here(node)).collect();
-        self.gone.retain(|node| missing.contains(node.as_str()));
-        for node in missing {
-            match self.note_absence(cx, node) {
-                Some(true) => node::bury(cx, node, plan),
-                Some(false) => plan.again_in(Duration::from_secs(1)),
-                None => _ = plan.subject(&[MISSING, node].concat()).ask(node_query(cx, node)),
-            }
-        }
-        let is_known = |node: &str| is_here(node) || self.gone.contains(node);
-        slots::plan(cx, &claims, is_known, plan);
-        let mut reported = std::mem::take(&mut self.reported);
-        for (survey, rollout) in surveys.into_iter().zip(&cx.rollouts) {
-            let written =
-                self.reported.entry(rollout.name.into()).or_insert(reported.remove(rollout.name).unwrap_or_default());
-            if survey.counted(cx).all(is_known) && !rollout.is_invalid() {
-                survey.finish(cx, written, plan);
-            }
-            rollout.awaits_successor.into_iter().for_each(|left| plan.again_in(left));
-        }
-
-        let names = coordinator::names(view, inputs);
+        let names = coordinator::names(cx.view, cx.inputs);
         self.coordinating.retain(|name, _| names.contains(name.as_str()));
-        names.into_iter().for_each(|name| self.coordinate(cx, name, plan));
+        for name in names {
+            self.coordinate(cx, name, plan);
+        }
     }
 
-    /// Whether a node that the view lacks is gone; `None` until a live read says.
-    fn note_absence(&mut self, cx: &Context<'_>, node: &str) -> Option<bool> {
-        let answer = cx.view.answer(&[MISSING, node].concat(), &node_query(cx, node));
-        if answer.is_some_and(|answer| answer.total() == 0) {
-            self.gone.insert(node.into());
+    /// Plans for every node, and adds it to each rollout's survey. Returns those with a claim on slots.
+    fn plan_nodes<'a>(
+        &mut self,
+        cx: &'a Context<'a>,
+        surveys: &mut [Survey<'a>],
+        plan: &mut Plan,
+    ) -> Vec<Claimant<'a>> {
+        self.last_whole_pass = WholePass { at: cx.now, nodes: 0 };
+        let mut claimants = Vec::new();
+        for node in cx.view.iter(&cx.inputs.nodes) {
+            self.last_whole_pass.nodes += 1;
+            let summaries = node::plan(cx, node, &mut self.polling, plan);
+            for (survey, summary) in surveys.iter_mut().zip(&summaries) {
+                survey.add(node, summary);
+            }
+
+            let claims: Vec<_> = summaries.into_iter().filter_map(|summary| summary.claim).collect();
+            if !claims.is_empty() {
+                claimants.push(Claimant { node, claims });
+            }
         }
-        if self.gone.contains(node) { Some(true) } else { answer.map(|_| false) }
+        claimants
     }
 
     fn coordinate(&mut self, cx: &Context<'_>, name: &str, plan: &mut Plan) {
         let notes = self.coordinating.entry(name.into()).or_default();
         coordinator::plan(cx, name, notes, plan.subject(&coordinator_key(name)).urgent());
     }
-}
-
-fn node_query(cx: &Context<'_>, node: &str) -> Query {
-    Query::all(cx.inputs.nodes.resource()).object(&ObjectId::cluster(node))
 }

@@ -4,55 +4,89 @@ use std::collections::BTreeMap;
 
 use shoal_runtime::{Item, Plan};
 
+use super::absence::Absences;
 use crate::{
-    api::own::limit::{Holder, LimitStatus},
+    api::own::limit::{Holder, Limit, LimitStatus},
     node::Claim,
-    observe::{context::Context, limits::missing, node::ObservedNode},
+    observe::{context::Context, limits, node::ObservedNode},
 };
 
-/// The claims of each of a shard's nodes that has any.
-pub(crate) type Claims<'a> = BTreeMap<&'a str, (Item<'a, ObservedNode>, Vec<Claim>)>;
+/// A node that wants or keeps slots, with a claim for each rollout that is at work on it.
+pub(super) struct Claimant<'a> {
+    pub node: Item<'a, ObservedNode>,
+    pub claims: Vec<Claim>,
+}
+
+/// By node, the claimants that one limit covers.
+type Covered<'c, 'a> = BTreeMap<&'a str, &'c Claimant<'a>>;
 
 /// Takes and gives back this shard's slots, in one write a limit.
-/// `is_known` says whether a node of this shard is either in the view or known to be gone.
-pub(crate) fn plan<'a>(cx: &Context<'a>, claims: &Claims<'a>, is_known: impl Fn(&str) -> bool, plan: &mut Plan) {
-    for limit in cx.view.iter(&cx.inputs.limits) {
-        let mut holders = limit.status.holders.clone();
-        let covered = |name: &str| claims.get(name).filter(|(node, _)| limit.spec.node_selector.matches(&node.labels));
-        holders.retain_mut(|holder| {
-            if !cx.view.owns(&holder.node) || !is_known(&holder.node) {
-                return true;
-            }
-            let own = covered(&holder.node).map_or(&[][..], |(_, claims)| claims);
-            holder.claims.retain(|id| own.iter().any(|claim| claim.id == *id));
-            !holder.claims.is_empty() || own.iter().any(|claim| claim.disrupted)
-        });
-        // Nodes that are disrupted already count first, room or not.
-        let all = claims
-            .keys()
-            .filter_map(|name| covered(name))
-            .flat_map(|(node, claims)| claims.iter().map(move |claim| (node, claim)));
-        let mut wanting: Vec<_> = all.filter(|(_, claim)| claim.wanted || claim.disrupted).collect();
-        wanting.sort_by_key(|(_, claim)| !claim.disrupted);
-        for (node, claim) in wanting {
-            let domain =
-                limit.spec.topology_key.as_ref().and_then(|key| node.labels.get(key)).cloned().unwrap_or_default();
-            let in_domain = holders.iter().filter(|holder| holder.domain == domain).count();
-            let its_turn = || missing(cx, *node, &claim.id) == Some(limit.name());
-            match holders.iter_mut().find(|holder| holder.node == node.name()) {
-                Some(holder) if claim.disrupted || holder.claims.contains(&claim.id) || its_turn() => {
-                    holder.claims.insert(claim.id.clone());
-                    holder.domain = domain;
-                }
-                None if claim.disrupted || in_domain < limit.spec.max_nodes as usize && its_turn() => {
-                    holders.push(Holder { node: node.name().into(), domain, claims: [claim.id.clone()].into() });
-                }
-                Some(_) | None => {}
+pub(super) fn plan<'a>(cx: &Context<'a>, claimants: &[Claimant<'a>], absences: &Absences, plan: &mut Plan) {
+    for limit in cx.view.iter(&cx.inputs.limits).filter(|limit| limit.newer.is_none()) {
+        let covered = claimants.iter().filter(|claimant| limit.spec.node_selector.matches(&claimant.node.labels));
+        let covered: Covered<'_, '_> = covered.map(|claimant| (claimant.node.name(), claimant)).collect();
+
+        let mut holders = Vec::new();
+        for holder in &limit.status.holders {
+            let is_ours_to_judge = cx.view.owns(&holder.node) && absences.is_known(cx, &holder.node);
+            let kept = if is_ours_to_judge { still_held(holder, &covered) } else { Some(holder.clone()) };
+            if let Some(kept) = kept {
+                holders.push(kept);
             }
         }
+        for (node, claim) in in_order_of_need(&covered) {
+            take(cx, limit, node, claim, &mut holders);
+        }
+
         if holders != limit.status.holders {
-            let status = LimitStatus { disrupted: holders.len(), holders };
+            let status = LimitStatus { disrupted: holders.len(), holders, ..limit.status.clone() };
             plan.subject(&format!("limit/{}", limit.name())).urgent().push(limit.set("status", status));
         }
+    }
+}
+
+/// The holder without the claims that have ended, or `None` if its slot is free.
+fn still_held(holder: &Holder, covered: &Covered<'_, '_>) -> Option<Holder> {
+    let claims = &covered.get(holder.node.as_str())?.claims;
+    let mut holder = holder.clone();
+    holder.claims.retain(|id| claims.iter().any(|claim| claim.id == *id));
+
+    let is_disrupted = claims.iter().any(|claim| claim.disrupted);
+    (is_disrupted || !holder.claims.is_empty()).then_some(holder)
+}
+
+/// The claims that need a slot. Nodes that are disrupted already come first, since they count, room or not.
+fn in_order_of_need<'c, 'a>(covered: &Covered<'c, 'a>) -> Vec<(Item<'a, ObservedNode>, &'c Claim)> {
+    let all = covered.values().flat_map(|claimant| claimant.claims.iter().map(|claim| (claimant.node, claim)));
+    let mut needing: Vec<_> = all.filter(|(_, claim)| claim.wanted || claim.disrupted).collect();
+    needing.sort_by_key(|(_, claim)| !claim.disrupted);
+    needing
+}
+
+/// Gives a claim its node's slot, or a new one, if it may have it.
+fn take<'a>(
+    cx: &Context<'a>,
+    limit: Item<'a, Limit>,
+    node: Item<'a, ObservedNode>,
+    claim: &Claim,
+    holders: &mut Vec<Holder>,
+) {
+    let domain = limit.value().spec.domain_of(&node.value().labels);
+    let has_room = holders.iter().filter(|holder| holder.domain == domain).count() < limit.spec.max_nodes as usize;
+    // Taking slots in the order of the limits' names rules out a deadlock.
+    let is_next_limit = || limits::missing(cx, node, &claim.id) == Some(limit.name());
+
+    if let Some(holder) = holders.iter_mut().find(|holder| holder.node == node.name()) {
+        if claim.disrupted || holder.claims.contains(&claim.id) || is_next_limit() {
+            holder.claims.insert(claim.id.clone());
+            holder.domain = domain.into();
+        }
+        return;
+    }
+
+    let is_its_turn = has_room && is_next_limit();
+    if claim.disrupted || is_its_turn {
+        let claims = [claim.id.clone()].into();
+        holders.push(Holder { node: node.name().into(), domain: domain.into(), claims, ..Holder::default() });
     }
 }

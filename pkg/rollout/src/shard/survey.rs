@@ -1,219 +1,264 @@
-//! Sums a shard's nodes up into one report a rollout, and decides when it is worth a write.
+//! Sums a shard's nodes up into one report for a rollout.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
-use shoal_runtime::{Item, ObjectId, Plan, Write};
+use shoal_runtime::{Item, ObjectId};
 
 use crate::{
     api::{
         own::{
-            ledger::Size,
-            report::{self, Candidate, Census, Detail, Flag, Report},
-            sealed::Sealed,
+            ledger::{Ledger, Size, Ticket},
+            record::Record,
+            report::{BatchCensus, Candidate, Detail, Flag, LatestStage, Rank, Report, Tally},
+            wait::{WaitCode, WaitReason},
         },
         peer::state::{Entries, Status, entry_key},
     },
+    coordinator::basis,
     node::Summary,
     observe::{context::Context, node::ObservedNode, rollout::RolloutView},
     rules::ticket,
-    syntax::time::remaining,
 };
 
 /// How many candidates all shards together offer for one round of admission.
 const CANDIDATES: usize = 512;
 /// How many admitted nodes all shards together name.
 const NAMED: usize = 1024;
+const SMALLEST_SHARE: usize = 8;
 
-pub(crate) struct Survey<'a> {
-    rollout: &'a RolloutView<'a>,
+pub(super) struct Survey<'a> {
+    cx: &'a Context<'a>,
+    pub rollout: &'a RolloutView<'a>,
     report: Report,
+    /// Making a code is slow, so that is done once for each reason, at the end.
+    reasons: BTreeMap<WaitReason, Tally>,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(cx: &Context<'_>, rollout: &'a RolloutView<'a>) -> Self {
-        let (shard, basis) = (cx.view.shard(), crate::coordinator::basis::of(rollout, cx.view));
-        let seen = rollout.ledger().map_or(0, |ledger| ledger.issued_to(shard));
-        let nodes = cx.view.undecodable(&cx.inputs.nodes).count() as u32;
-        Self {
-            rollout,
-            report: Report { rollout: rollout.name.into(), shard: shard.0, basis, seen, nodes, ..Report::default() },
+/// One node, as it stands in the surveyed rollout.
+struct Surveyed<'n> {
+    node: Item<'n, ObservedNode>,
+    summary: &'n Summary<'n>,
+    record: Option<&'n Record>,
+    compartment: &'n str,
+}
+
+impl Surveyed<'_> {
+    fn name(&self) -> String {
+        self.node.name().to_owned()
+    }
+
+    /// A node is complete only once it shows that.
+    fn is_complete(&self) -> bool {
+        self.summary.done && !self.summary.finishing
+    }
+
+    fn status(&self) -> Status {
+        match self.summary.status {
+            Status::Complete if self.summary.finishing => Status::InProgress,
+            status => status,
         }
     }
 
-    pub fn add(&mut self, cx: &Context<'_>, node: Item<'_, ObservedNode>, summary: &Summary<'_>) {
-        let (rollout, report) = (self.rollout, &mut self.report);
-        report.nodes += 1;
-        let name = || node.name().to_owned();
-        if summary.flags.contains(&Flag::Uncleaned) && !summary.selected {
-            report.flags.entry(Flag::Uncleaned).or_default().add(name);
+    /// It is failing, and that has ended its part in its batch.
+    fn has_failed(&self) -> bool {
+        self.summary.status == Status::Erroring && !self.summary.working
+    }
+
+    fn wait_reason(&self) -> Option<&WaitReason> {
+        self.summary.wait.as_ref().map(|wait| &wait.reason)
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(cx: &'a Context<'a>, rollout: &'a RolloutView<'a>) -> Self {
+        let shard = cx.view.shard();
+        let report = Report {
+            rollout: rollout.name.into(),
+            shard: shard.0,
+            basis: basis::of(rollout, cx.view),
+            seen: rollout.ledger().map_or(0, |ledger| ledger.issued_to(shard)),
+            nodes: cx.view.undecodable(&cx.inputs.nodes).count() as u32,
+            ..Report::default()
+        };
+        Self { cx, rollout, report, reasons: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, node: Item<'_, ObservedNode>, summary: &Summary<'_>) {
+        self.report.nodes += 1;
+        if !summary.selected && summary.flags.contains(&Flag::Uncleaned) {
+            self.report.flags.entry(Flag::Uncleaned).or_default().add(|| node.name().into());
         }
         if !summary.selected && !summary.active {
             return;
         }
-        let record = node.records.get(rollout.name);
-        let census = entry(&mut report.compartments, rollout.compartment_of(&node.labels));
-        census.active += u32::from(summary.active);
-        census.working += u32::from(summary.working || summary.finishing);
-        let held = record.and_then(|record| record.open_ticket());
-        if let Some(held) = held.filter(|_| report.admitted.len() < share(cx, NAMED)) {
-            report.admitted.insert(name(), held.since);
-        }
-        if !summary.selected {
-            return;
-        }
 
-        let status =
-            if summary.finishing && summary.status == Status::Complete { Status::InProgress } else { summary.status };
-        census.members += 1;
-        census.complete += u32::from(summary.done && !summary.finishing);
-        census.erroring += u32::from(status == Status::Erroring && !summary.working);
-        census.in_progress += u32::from(status == Status::InProgress);
-        if summary.eligible {
-            census.eligible += 1;
-            let admitted_before = record.is_none_or(|record| record.ticket.is_none())
-                && rollout.status.node_priority.contains_key(node.name());
-            let rank = if status == Status::Erroring { 2 } else { u8::from(!admitted_before) };
-            census.candidates.push(Candidate { rank, created: node.created, node: name(), uid: node.uid().into() });
+        let record = node.value().records.get(self.rollout.name);
+        let one = Surveyed { node, summary, record, compartment: self.rollout.compartment_of(&node.labels) };
+        self.count_against_budget(&one);
+        if summary.selected {
+            self.count_member(&one);
+            self.tally(&one);
+            self.count_packages(&one);
+            self.note_latest_stage(&one);
+            self.add_detail(&one);
         }
-        rollout.matching(&node.labels).for_each(|compartment| *entry(&mut report.matches, compartment) += 1);
-        report.statuses.entry(status).or_default().add(name);
-        summary.wait.iter().for_each(|wait| {
-            report.reasons.entry(crate::api::own::wait::WaitCode::of(&wait.reason)).or_default().add(name)
-        });
-        let mut flags = summary.flags.clone();
-        flags.sort();
-        flags.dedup();
-        flags.into_iter().for_each(|flag| report.flags.entry(flag).or_default().add(name));
-        for blocker in &summary.blockers {
-            let tally = report.flags.entry(Flag::from(blocker.reason)).or_default();
-            tally.add(|| format!("{}/{} on {}", blocker.namespace, blocker.name, node.name()));
-        }
+    }
 
-        for (key, one) in summary.entries.into_iter().flatten() {
-            let count = entry(&mut report.packages, key);
-            count.add(one.stage, one.state, 1);
-            count.restarts = count.restarts.saturating_add(one.restarts);
-        }
-        for package in &summary.settled {
-            entry(&mut report.packages, &entry_key(package, &rollout.spec.packages[*package].version)).settled += 1;
-        }
-        for (package, run) in
-            record.into_iter().flat_map(|record| record.runs()).filter(|(_, run)| !run.stage.is_interrupt())
+    fn count_against_budget(&mut self, one: &Surveyed<'_>) {
+        let census = entry(&mut self.report.compartments, one.compartment);
+        census.active += u32::from(one.summary.active);
+        census.working += u32::from(one.summary.working || one.summary.finishing);
+
+        if let Some(held) = one.record.and_then(Record::open_ticket)
+            && self.report.admitted.len() < self.share_of(NAMED)
         {
-            if let Some(since) =
-                run.since.filter(|since| report.latest.as_ref().is_none_or(|(latest, _)| since > latest))
+            self.report.admitted.insert(one.name(), held.since);
+        }
+    }
+
+    fn count_member(&mut self, one: &Surveyed<'_>) {
+        let candidate = one.summary.eligible.then(|| self.candidate(one));
+        let outcome = self.outcome_in_batch(one);
+
+        let census = entry(&mut self.report.compartments, one.compartment);
+        census.members += 1;
+        census.complete += u32::from(one.is_complete());
+        census.erroring += u32::from(one.has_failed());
+        census.in_progress += u32::from(one.status() == Status::InProgress);
+        if let Some(candidate) = candidate {
+            census.eligible += 1;
+            census.candidates.push(candidate);
+        }
+        if let Some(outcome) = outcome {
+            census.add_to_batch(outcome);
+        }
+
+        for compartment in self.rollout.matching(&one.node.labels) {
+            *entry(&mut self.report.matches, compartment) += 1;
+        }
+    }
+
+    fn candidate(&self, one: &Surveyed<'_>) -> Candidate {
+        let never_had_a_ticket = one.record.is_none_or(|record| record.ticket.is_none());
+        let rank = if one.status() == Status::Erroring {
+            Rank::FAILED_BEFORE
+        } else if never_had_a_ticket && self.rollout.status.node_priority.contains_key(one.node.name()) {
+            Rank::ADMITTED_BY_PEER
+        } else {
+            Rank::ORDINARY
+        };
+        Candidate { rank, created: one.node.created, node: one.name(), uid: one.node.uid().into() }
+    }
+
+    /// How the node has ended, if it has, and if the open batch admitted it.
+    fn outcome_in_batch(&self, one: &Surveyed<'_>) -> Option<BatchCensus> {
+        let held = one.record?.ticket.as_ref()?;
+        let first_ticket = self.rollout.ledger()?.compartments.get(one.compartment)?.batch?.first_ticket?;
+        if held.number < first_ticket || held.ledger != self.rollout.ledger_uid() {
+            return None;
+        }
+
+        // Until its first stage starts, a node may still show a failure from before this ticket.
+        let has_tried = || held.started || one.wait_reason() == Some(&WaitReason::DrainTimedOut);
+        if one.is_complete() {
+            Some(BatchCensus { first_ticket, succeeded: 1, failed: 0 })
+        } else if one.has_failed() && has_tried() {
+            Some(BatchCensus { first_ticket, succeeded: 0, failed: 1 })
+        } else {
+            None
+        }
+    }
+
+    /// Lists the node under its status, its wait and its flags.
+    fn tally(&mut self, one: &Surveyed<'_>) {
+        let name = || one.name();
+        self.report.statuses.entry(one.status()).or_default().add(name);
+        if let Some(reason) = one.wait_reason() {
+            self.reasons.entry(reason.clone()).or_default().add(name);
+        }
+
+        for flag in BTreeSet::from_iter(&one.summary.flags) {
+            self.report.flags.entry(*flag).or_default().add(name);
+        }
+        for blocker in &one.summary.blockers {
+            let pod = || format!("{}/{} on {}", blocker.namespace, blocker.name, one.node.name());
+            self.report.flags.entry(Flag::from(blocker.reason)).or_default().add(pod);
+        }
+    }
+
+    fn count_packages(&mut self, one: &Surveyed<'_>) {
+        for (key, package) in one.summary.entries.into_iter().flatten() {
+            let count = entry(&mut self.report.packages, key);
+            count.add(package.stage, package.state, 1);
+            count.restarts = count.restarts.saturating_add(package.restarts);
+        }
+        for name in &one.summary.settled {
+            let key = entry_key(name, &self.rollout.spec.packages[*name].version);
+            entry(&mut self.report.packages, &key).settled += 1;
+        }
+    }
+
+    fn note_latest_stage(&mut self, one: &Surveyed<'_>) {
+        let runs = one.record.into_iter().flat_map(Record::runs);
+        for (package, run) in runs.filter(|(_, run)| !run.stage.is_interrupt()) {
+            if let Some(since) = run.since
+                && self.report.latest.as_ref().is_none_or(|latest| since > latest.since)
             {
-                report.latest =
-                    Some((since, format!("{package}:{} {} on node {}", run.version, run.stage, node.name())));
+                let description = format!("{package}:{} {} on node {}", run.version, run.stage, one.node.name());
+                self.report.latest = Some(LatestStage { since, description });
             }
         }
-        if rollout.size() != Size::Large && report.detail.len() <= cx.settings.status_node_limit as usize {
-            report
-                .detail
-                .insert(name(), Detail::new(status, &node.boot_id, summary.entries.unwrap_or(&Entries::new())));
+    }
+
+    fn add_detail(&mut self, one: &Surveyed<'_>) {
+        let has_room = self.report.detail.len() <= self.cx.settings.status_node_limit as usize;
+        if has_room && self.rollout.size() != Size::Large {
+            let detail = Detail::new(one.status(), &one.node.boot_id, one.summary.entries.unwrap_or(&Entries::new()));
+            self.report.detail.insert(one.name(), detail);
         }
     }
 
-    /// Nodes that the stored report or the ledger counts against the budget in this shard.
-    pub fn counted(&self, cx: &'a Context<'a>) -> impl Iterator<Item = &'a str> {
-        let admitted = stored(cx, self.rollout)
-            .into_iter()
-            .flat_map(|item| &item.value().content)
-            .flat_map(|one| one.admitted.keys());
-        let ticketed = self.rollout.ledger().into_iter().flat_map(|ledger| &ledger.tickets).map(|ticket| &ticket.node);
-        admitted.chain(ticketed).map(String::as_str).filter(|node| cx.view.owns(node))
-    }
+    pub fn finish(mut self, ledger: &Ledger) -> Report {
+        let ours = ledger.tickets.iter().filter(|ticket| self.cx.view.owns(&ticket.node));
+        self.report.pending = ours.filter(|ticket| self.is_pending(ticket)).map(|ticket| ticket.number).collect();
 
-    /// Writes the report if it has changed. Changes that hold nothing up are written only now and
-    /// then. `written` is when this replica last wrote it.
-    pub fn finish(mut self, cx: &Context<'_>, written: &mut Timestamp, plan: &mut Plan) {
-        let (rollout, report) = (self.rollout, &mut self.report);
-        let Some(ledger) = rollout.ledger() else { return };
-        for ticket in ledger.tickets.iter().filter(|ticket| cx.view.owns(&ticket.node)) {
-            let node = cx.view.get(&cx.inputs.nodes, &ObjectId::cluster(&ticket.node)).found();
-            let record =
-                node.filter(|node| node.uid() == ticket.uid).map(|node| node.value().records.get(rollout.name));
-            // A node that a deletion has cleaned keeps no record, and has no work to start.
-            let cleaned = |record: &Option<_>| rollout.deleting && record.is_none() && !has_entries(node, rollout);
-            let recorded = |record: Option<&crate::api::own::record::Record>| {
-                ticket::is_recorded(record.and_then(|record| record.ticket.as_ref()), rollout.ledger_uid(), ticket)
-            };
-            report
-                .pending
-                .extend(record.filter(|record| !recorded(*record) && !cleaned(record)).map(|_| ticket.number));
-        }
-        for census in report.compartments.values_mut() {
+        let offered = self.share_of(CANDIDATES);
+        for census in self.report.compartments.values_mut() {
             census.candidates.sort();
-            census.candidates.truncate(share(cx, CANDIDATES));
+            census.candidates.truncate(offered);
         }
 
-        let stored = stored(cx, rollout);
-        let old = stored.and_then(|item| item.value().content.as_ref());
-        if old == Some(report) {
-            return;
-        }
-        let subject = format!("report/{}", rollout.name);
-        let patience = match rollout.size() {
-            Size::Small | Size::Unknown => Duration::from_millis(500),
-            Size::Medium => Duration::from_secs(3),
-            Size::Large => Duration::from_secs(5),
-        };
-        let wait = remaining(*written, patience, cx.now);
-        if let Some(left) = wait.filter(|_| old.is_some_and(|old| !is_urgent(old, report))) {
-            return plan.again_in(left);
-        }
-        *written = cx.now;
-        let spec = Sealed::spec(report);
-        let write = match stored {
-            Some(stored) if stored.owner == rollout.intent.uid => stored.set("spec", spec),
-            Some(stale) => stale.delete(),
-            None => {
-                let metadata = rollout.tied_metadata(cx.settings, &report::name(rollout.name, cx.view.shard()));
-                Write::create(&cx.inputs.reports, json!({"metadata": metadata, "spec": spec}))
-            }
-        };
-        plan.subject(&subject).urgent().push(write);
+        let reasons = self.reasons.into_iter().map(|(reason, tally)| (WaitCode::of(&reason), tally));
+        Report { reasons: reasons.collect(), ..self.report }
     }
-}
 
-fn has_entries(node: Option<Item<'_, ObservedNode>>, rollout: &RolloutView<'_>) -> bool {
-    let entries = node.and_then(|node| node.value().states.get(&rollout.keys.state)?.as_ref().ok());
-    let guarded = |name: &String| rollout.spec.packages.get(name).is_some_and(|package| package.uninstall.enabled);
-    entries.is_some_and(|entries| entries.values().any(|entry| guarded(&entry.name)))
-}
+    /// Whether the ticket's node may yet take it.
+    fn is_pending(&self, ticket: &Ticket) -> bool {
+        let node = self.cx.view.get(&self.cx.inputs.nodes, &ObjectId::cluster(&ticket.node)).found();
+        let Some(node) = node.filter(|node| node.uid() == ticket.uid) else { return false };
+        match node.records.get(self.rollout.name) {
+            Some(record) => !ticket::is_recorded(record.ticket.as_ref(), self.rollout.ledger_uid(), ticket),
+            // A node that a deletion has cleaned keeps no record, and has no work to start.
+            None => !self.rollout.deleting || self.has_something_to_uninstall(&node),
+        }
+    }
 
-fn stored<'a>(cx: &Context<'a>, rollout: &RolloutView<'_>) -> Option<Item<'a, Sealed<Report>>> {
-    cx.view.get(&cx.inputs.reports, &cx.id(&report::name(rollout.name, cx.view.shard()))).found()
-}
+    fn has_something_to_uninstall(&self, node: &ObservedNode) -> bool {
+        let Some(Ok(entries)) = node.states.get(&self.rollout.keys.state) else { return false };
+        let packages = &self.rollout.spec.packages;
+        entries.values().any(|entry| packages.get(&entry.name).is_some_and(|package| package.uninstall.enabled))
+    }
 
-fn share(cx: &Context<'_>, of: usize) -> usize {
-    (of / usize::from(cx.view.ring().count().get())).max(8)
+    /// This shard's part of a number that all shards share.
+    fn share_of(&self, whole: usize) -> usize {
+        (whole / self.cx.shard_count()).max(SMALLEST_SHARE)
+    }
 }
 
 /// `entry` without making the key unless it is new.
-fn entry<'m, T: Default>(map: &'m mut std::collections::BTreeMap<String, T>, key: &str) -> &'m mut T {
+fn entry<'m, T: Default>(map: &'m mut BTreeMap<String, T>, key: &str) -> &'m mut T {
     if !map.contains_key(key) {
         map.insert(key.into(), T::default());
     }
     map.get_mut(key).expect("it was just inserted")
-}
-
-/// Whether the coordinator may be waiting for this change, or would conclude wrongly without it.
-fn is_urgent(old: &Report, new: &Report) -> bool {
-    let gates = |report: &Report| {
-        let census = |one: &Census| {
-            (one.members, one.working == 0, one.active == 0, one.eligible == 0, one.complete == one.members)
-        };
-        let compartments: Vec<_> = report
-            .compartments
-            .values()
-            .map(|one| (census(one), (one.working == 0).then_some((one.erroring, one.complete))))
-            .collect();
-        (report.basis.clone(), report.nodes, compartments, report.flags.keys().copied().collect::<Vec<_>>())
-    };
-    let acknowledged = new.pending.is_empty() && (old.seen != new.seen || !old.pending.is_empty());
-    // While tickets are being taken, the report that says so is moments away.
-    acknowledged || new.pending.is_empty() && gates(old) != gates(new) || old.basis != new.basis
 }

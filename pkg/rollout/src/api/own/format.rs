@@ -3,7 +3,10 @@
 //! A value has a version, and one without is version 1. A version above [`FormatVersion::CURRENT`] must
 //! stop that one object, and is never damage. A reader keeps the fields that it does not know.
 
-use std::hash::{Hash, Hasher};
+use std::{
+    collections::BTreeMap,
+    hash::{Hash, Hasher},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -16,10 +19,17 @@ impl FormatVersion {
     pub const CURRENT: Self = Self(1);
     /// The name of the field that holds it.
     const FIELD: &str = "formatVersion";
+    pub const ANNOTATION: &str = "shoal.dev/format-version";
 
     /// The version of a stored value, if this release cannot read it. Ask before decoding the rest.
     pub fn too_new(stored: &Value) -> Option<Self> {
         stored[Self::FIELD].as_u64().map(Self).filter(|version| *version > Self::CURRENT)
+    }
+
+    /// Like [`Self::too_new`], for an object that has its version in the annotation [`Self::ANNOTATION`].
+    pub fn annotated_too_new(annotations: &BTreeMap<String, String>) -> Option<Self> {
+        let version = annotations.get(Self::ANNOTATION)?.parse().ok().map(Self)?;
+        (version > Self::CURRENT).then_some(version)
     }
 }
 

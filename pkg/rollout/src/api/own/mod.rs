@@ -1,6 +1,6 @@
 //! The formats that shoal defined.
 
-#[allow(dead_code)]
+pub mod condition;
 pub mod format;
 pub mod ledger;
 pub mod limit;

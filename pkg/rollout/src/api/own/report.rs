@@ -1,12 +1,18 @@
 //! The `ShardReport` kind: what one shard knows about its nodes, for one rollout.
+//!
+//! A report is what the shard's present owner vouches for, so each write builds it anew. A field of a
+//! later release is ignored, and gone after the next write: carried along, it would be a stale fact.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::peer::drain_blocked::Cause;
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use kube::api::ApiResource;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use shoal_runtime::ShardId;
 
+use super::{format::FormatVersion, resource::own_resource, wait::WaitCode};
 use crate::api::{
     encode::is_default,
     peer::state::{Entries, Stage, State, Status},
@@ -15,17 +21,24 @@ use crate::api::{
 /// The most names that a message lists.
 pub(crate) const MOST_NAMES: usize = 10;
 
-pub(crate) fn resource() -> kube::api::ApiResource {
-    crate::api::own::resource::own_resource("ShardReport", "shardreports")
+pub(crate) fn resource() -> ApiResource {
+    own_resource("ShardReport", "shardreports")
 }
 
 pub(crate) fn name(rollout: &str, shard: ShardId) -> String {
     format!("{rollout}.{shard}")
 }
 
+/// The shard in a report's [`name`].
+pub(crate) fn shard_in(name: &str) -> Option<ShardId> {
+    let (_, shard) = name.rsplit_once('.')?;
+    shard.parse().ok().map(ShardId)
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Report {
+    pub format_version: FormatVersion,
     pub rollout: String,
     pub shard: u16,
     pub basis: Basis,
@@ -46,19 +59,91 @@ pub(crate) struct Report {
     pub flags: BTreeMap<Flag, Tally>,
     /// Unfinished nodes, by what they wait for.
     #[serde(skip_serializing_if = "is_default")]
-    pub reasons: BTreeMap<super::wait::WaitCode, Tally>,
+    pub reasons: BTreeMap<WaitCode, Tally>,
     /// By `<package>|<version>`.
     #[serde(skip_serializing_if = "is_default")]
     pub packages: BTreeMap<String, PackageCount>,
     /// Nodes that hold a place under the budget, as far as they fit.
     #[serde(skip_serializing_if = "is_default")]
     pub admitted: BTreeMap<String, Timestamp>,
-    /// The stage that started last, and when.
     #[serde(skip_serializing_if = "is_default")]
-    pub latest: Option<(Timestamp, String)>,
+    pub latest: Option<LatestStage>,
     /// Every selected node, while the rollout is small enough.
     #[serde(skip_serializing_if = "is_default")]
     pub detail: BTreeMap<String, Detail>,
+    /// The flags, statuses, stages and states of a later release that [`Report::decode`] left out.
+    /// Any of them might be a reason to wait.
+    #[serde(skip)]
+    pub unknown_values: BTreeSet<String>,
+}
+
+impl Report {
+    pub fn decode(mut stored: Value) -> serde_json::Result<Self> {
+        if let Ok(report) = Self::deserialize(&stored) {
+            return Ok(report);
+        }
+        let unknown_values = remove_unknown_values(&mut stored);
+        Ok(Self { unknown_values, ..Self::deserialize(&stored)? })
+    }
+}
+
+fn remove_unknown_values(report: &mut Value) -> BTreeSet<String> {
+    let mut unknown = BTreeSet::new();
+    unknown.extend(remove_unknown_keys::<Flag>(report.get_mut("flags")));
+    unknown.extend(remove_unknown_keys::<Status>(report.get_mut("statuses")));
+
+    for package in values_of(report.get_mut("packages")) {
+        unknown.extend(remove_unknown_keys::<Stage>(package.get_mut("entries")));
+        for states in values_of(package.get_mut("entries")) {
+            unknown.extend(remove_unknown_keys::<State>(Some(states)));
+        }
+    }
+
+    for detail in values_of(report.get_mut("detail")) {
+        if let Some(Value::String(status)) = detail.get_mut("status")
+            && !is_known::<Status>(status)
+        {
+            unknown.insert(std::mem::replace(status, Status::Unknown.to_string()));
+        }
+    }
+    unknown
+}
+
+/// Removes and returns the keys of a map that are no variant of `T`.
+fn remove_unknown_keys<T: DeserializeOwned>(map: Option<&mut Value>) -> Vec<String> {
+    let Some(Value::Object(map)) = map else { return Vec::new() };
+    let unknown: Vec<String> = map.keys().filter(|key| !is_known::<T>(key)).cloned().collect();
+    map.retain(|key, _| !unknown.contains(key));
+    unknown
+}
+
+fn is_known<T: DeserializeOwned>(variant: &str) -> bool {
+    T::deserialize(Value::from(variant)).is_ok()
+}
+
+fn values_of(map: Option<&mut Value>) -> impl Iterator<Item = &mut Value> {
+    map.and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut())
+}
+
+/// The stage that started last. It is stored as a pair.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "(Timestamp, String)", into = "(Timestamp, String)")]
+pub(crate) struct LatestStage {
+    pub since: Timestamp,
+    /// Which stage of which package, on which node.
+    pub description: String,
+}
+
+impl From<(Timestamp, String)> for LatestStage {
+    fn from((since, description): (Timestamp, String)) -> Self {
+        Self { since, description }
+    }
+}
+
+impl From<LatestStage> for (Timestamp, String) {
+    fn from(latest: LatestStage) -> Self {
+        (latest.since, latest.description)
+    }
 }
 
 /// What a report describes. It is current only if the coordinator arrives at the same.
@@ -72,6 +157,7 @@ pub(crate) struct Basis {
     pub context: String,
 }
 
+/// A report's counts for one compartment.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Census {
@@ -94,32 +180,66 @@ pub(crate) struct Census {
     /// The first of those, in the order of admission.
     #[serde(skip_serializing_if = "is_default")]
     pub candidates: Vec<Candidate>,
+    /// `None` until a node of the open batch has ended, and from release 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub batch: Option<BatchCensus>,
 }
 
 impl Census {
     pub fn add_counts(&mut self, other: &Self) {
-        let sums = [
-            (&mut self.members, other.members),
-            (&mut self.complete, other.complete),
-            (&mut self.erroring, other.erroring),
-            (&mut self.in_progress, other.in_progress),
-            (&mut self.active, other.active),
-            (&mut self.working, other.working),
-            (&mut self.eligible, other.eligible),
-        ];
-        sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        self.members = self.members.saturating_add(other.members);
+        self.complete = self.complete.saturating_add(other.complete);
+        self.erroring = self.erroring.saturating_add(other.erroring);
+        self.in_progress = self.in_progress.saturating_add(other.in_progress);
+        self.active = self.active.saturating_add(other.active);
+        self.working = self.working.saturating_add(other.working);
+        self.eligible = self.eligible.saturating_add(other.eligible);
+        if let Some(batch) = other.batch {
+            self.add_to_batch(batch);
+        }
     }
+
+    /// Only the latest batch counts. A shard that has no node in it may still speak of an earlier one.
+    pub fn add_to_batch(&mut self, more: BatchCensus) {
+        match &mut self.batch {
+            Some(sum) if sum.first_ticket == more.first_ticket => {
+                sum.succeeded = sum.succeeded.saturating_add(more.succeeded);
+                sum.failed = sum.failed.saturating_add(more.failed);
+            }
+            Some(later) if later.first_ticket > more.first_ticket => {}
+            Some(_) | None => self.batch = Some(more),
+        }
+    }
+}
+
+/// How the nodes that one batch admitted have ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct BatchCensus {
+    /// Says which batch it is.
+    pub first_ticket: u64,
+    pub succeeded: u32,
+    pub failed: u32,
 }
 
 /// The order of the fields is the order of admission.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Candidate {
-    /// 0 if the peer had admitted it, 2 if it has failed before, and otherwise 1.
-    pub rank: u8,
+    pub rank: Rank,
     pub created: Timestamp,
     pub node: String,
     pub uid: String,
+}
+
+/// A lower rank is admitted first. It is a number, so that a later release can add ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Rank(u8);
+
+impl Rank {
+    pub const ADMITTED_BY_PEER: Self = Self(0);
+    pub const ORDINARY: Self = Self(1);
+    pub const FAILED_BEFORE: Self = Self(2);
 }
 
 /// A count, and the first few names.
@@ -147,6 +267,8 @@ impl Tally {
 }
 
 /// Something about a node that a condition or a gate needs to know.
+///
+/// Release 1 takes a report with any other flag for damage, so no new one can be written while it may share the ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Flag {
     Ignored,
@@ -190,8 +312,25 @@ pub(crate) struct PackageCount {
 
 impl PackageCount {
     pub fn count(&self, wanted: impl Fn(Stage, State) -> bool) -> u32 {
-        let all = self.entries.iter().flat_map(|(stage, states)| states.iter().map(|(state, n)| (*stage, *state, *n)));
-        all.filter(|(stage, state, _)| wanted(*stage, *state)).fold(0, |sum, (.., n)| sum.saturating_add(n))
+        let mut sum: u32 = 0;
+        for (stage, states) in &self.entries {
+            for (state, nodes) in states {
+                if wanted(*stage, *state) {
+                    sum = sum.saturating_add(*nodes);
+                }
+            }
+        }
+        sum
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.restarts = self.restarts.saturating_add(other.restarts);
+        self.settled = self.settled.saturating_add(other.settled);
+        for (stage, states) in &other.entries {
+            for (state, nodes) in states {
+                self.add(*stage, *state, *nodes);
+            }
+        }
     }
 
     pub fn add(&mut self, stage: Stage, state: State, nodes: u32) {
@@ -215,5 +354,40 @@ impl Detail {
     pub fn new(status: Status, boot_id: &str, entries: &Entries) -> Self {
         let state = if entries.is_empty() { None } else { serde_json::to_string(entries).ok() };
         Self { status, boot_id: boot_id.into(), state: state.unwrap_or_default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_of_a_later_release_are_set_aside_and_the_rest_is_read() {
+        let one = json!({"count": 1});
+        let report = Report::decode(json!({
+            "nodes": 3,
+            "later": true,
+            "flags": {"Ignored": one, "Unwell": one},
+            "statuses": {"complete": one, "soaking": one},
+            "packages": {"aa|1": {"entries": {"verify": {"complete": 1}, "apply": {"complete": 2, "undone": 1}}}},
+            "detail": {"n0": {"status": "resting"}},
+        }))
+        .unwrap();
+
+        assert_eq!(json!(report.unknown_values), json!(["Unwell", "resting", "soaking", "undone", "verify"]));
+        assert_eq!(report.nodes, 3);
+        assert_eq!(report.flags.keys().collect::<Vec<_>>(), [&Flag::Ignored]);
+        assert_eq!(report.packages["aa|1"].count(|_, _| true), 2);
+    }
+
+    #[test]
+    fn only_the_latest_batch_is_added_up() {
+        let mut sum = Census::default();
+        for first_ticket in [1, 5, 1, 5] {
+            sum.add_to_batch(BatchCensus { first_ticket, succeeded: 2, failed: 1 });
+        }
+        assert_eq!(sum.batch, Some(BatchCensus { first_ticket: 5, succeeded: 4, failed: 2 }));
     }
 }

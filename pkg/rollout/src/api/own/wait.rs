@@ -32,6 +32,10 @@ pub(crate) enum WaitReason {
     Halted,
     /// waiting for the budget
     Budget,
+    /// waiting until every node is accounted for
+    Uncounted,
+    /// waiting for shoal to be upgraded
+    NewerFormat,
     /// waiting for DisruptionLimit {limit}
     DisruptionLimit { limit: String },
     /// waiting for earlier rollout {rollout}

@@ -16,12 +16,15 @@ properties:
       maxNodes: {include: count, maximum: 5000, description: The most nodes at once. 0 starts no new disruption.}
   status:
     type: object
+    x-kubernetes-preserve-unknown-fields: true
     properties:
+      formatVersion: {type: integer}
       disrupted: {include: count}
       holders:
         type: array
         items:
           type: object
+          x-kubernetes-preserve-unknown-fields: true
           properties:
             node: {type: string}
             domain: {type: string}

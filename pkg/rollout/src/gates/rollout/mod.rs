@@ -1,6 +1,7 @@
 //! May any node of this rollout start, or go on?
 
 mod disable;
+mod format;
 mod pause;
 mod removal;
 mod spec;
@@ -11,7 +12,7 @@ use crate::{api::own::wait::Wait, observe::rollout::RolloutView};
 type Gate = fn(&RolloutView<'_>) -> Option<Wait>;
 
 /// The first that is closed gives the reason.
-const GATES: &[Gate] = &[pause::gate, disable::gate, spec::gate, removal::gate, successor::gate];
+const GATES: &[Gate] = &[pause::gate, disable::gate, format::gate, spec::gate, removal::gate, successor::gate];
 
 /// Why the rollout's nodes must wait, if they must.
 pub(crate) fn closed(rollout: &RolloutView<'_>) -> Option<Wait> {

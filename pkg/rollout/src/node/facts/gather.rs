@@ -33,6 +33,7 @@ pub(crate) fn gather<'a>(
     let rollout = situation.rollout;
     let gates = Gates {
         rollout: gates::rollout::closed(rollout),
+        compartment: rollout.admission_wait(&situation.node.labels),
         start: ask_start_gates(situation, &tasks),
         proceed: ask_proceed_gates(situation, &tasks, around),
     };

@@ -46,6 +46,8 @@ pub(crate) struct Facts<'a> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gates {
     pub rollout: Option<Wait>,
+    /// The coordinator's, unless it is just the budget. The node still asks for a ticket.
+    pub compartment: Option<Wait>,
     pub start: Option<Wait>,
     pub proceed: Vec<Wait>,
 }

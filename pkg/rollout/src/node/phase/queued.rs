@@ -16,5 +16,6 @@ pub(super) fn step<'a>(facts: &Facts<'a>) -> Step<'a> {
     if facts.admission == Admission::MustRequeue {
         return Step { ticket: TicketStep::GiveBack, ..Step::hold() };
     }
-    Step::wait(facts.gates.start.clone().unwrap_or(WaitReason::Budget.into()))
+    let closed_gate = facts.gates.start.as_ref().or(facts.gates.compartment.as_ref());
+    Step::wait(closed_gate.cloned().unwrap_or(WaitReason::Budget.into()))
 }

@@ -150,6 +150,12 @@ fn gates_and_tickets_come_before_any_work() {
     let halted = |facts: &mut Facts<'_>| facts.gates.start = Some(WaitReason::Halted.into());
     check([
         ("no ticket", plain(), Queued, "(waiting for the budget)"),
+        (
+            "a gate of the coordinator",
+            plain().with(|f| f.gates.compartment = Some(WaitReason::Uncounted.into())),
+            Queued,
+            "(waiting until every node is accounted for)",
+        ),
         ("a start gate", plain().with(halted), Queued, "(halted after failed batches)"),
         ("slots out of order", plain().with(|f| f.admission = Admission::MustRequeue), Queued, "give ticket back"),
         ("a proceed gate", plain().admitted().with(ignored), Blocked, "give ticket back"),

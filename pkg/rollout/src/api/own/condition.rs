@@ -1,0 +1,8 @@
+//! Conditions that shoal adds to a rollout's status, and that a node's shard reads back to explain its wait.
+
+/// The reports do not account for every node, and have not for a while.
+pub(crate) const NODES_UNCOUNTED: &str = "NodesUncounted";
+/// Something that the rollout needs was written by a later release.
+pub(crate) const NEWER_FORMAT: &str = "NewerFormat";
+/// The reason of a [`NEWER_FORMAT`] that stops the whole rollout.
+pub(crate) const UNREADABLE: &str = "Unreadable";
