@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Pod;
 use shoal_runtime::{Event, Plan, Query, Trace, Write};
 
 use super::{events::Note, node_edit::NodeEdit};
@@ -22,9 +23,18 @@ pub(crate) struct Draft<'a> {
     pub released_cordon: bool,
     /// The stages that are getting a pod.
     pub launching: Vec<Stage>,
-    /// A pod of this turn mounts the node's files.
-    pub mounts_node_files: bool,
+    pub new_pods: Vec<NewPod<'a>>,
+    /// The rollouts whose ConfigMap for this node must be up to date after this pass.
+    pub config_maps_due: Vec<&'a str>,
     look_again: Option<Duration>,
+}
+
+/// A pod that is yet to be given the node's files.
+#[derive(Clone)]
+pub(crate) struct NewPod<'a> {
+    pub rollout: &'a str,
+    pub stage: Stage,
+    pub pod: Pod,
 }
 
 impl<'a> Draft<'a> {
@@ -37,7 +47,8 @@ impl<'a> Draft<'a> {
             trace: None,
             released_cordon: false,
             launching: Vec::new(),
-            mounts_node_files: false,
+            new_pods: Vec::new(),
+            config_maps_due: Vec::new(),
             look_again: None,
         }
     }

@@ -41,6 +41,11 @@ impl NodeState {
         lifecycle::interrupt(goal, package, entry, changed_keys)
     }
 
+    pub fn forget_drain(&mut self) {
+        self.drain = DrainState::default();
+        self.record.drain_error = None;
+    }
+
     /// Whether a config update finished this entry without the package's own interrupt.
     pub fn is_waived(&self, entry: &Entry) -> bool {
         let waived = self.record.packages.get(&entry.name).and_then(|record| record.waived.as_ref());

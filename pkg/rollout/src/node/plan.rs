@@ -4,7 +4,13 @@ use std::collections::BTreeMap;
 
 use shoal_runtime::{Item, Plan};
 
-use super::{apply::cordon, facts::drain::Polling, leftovers, runtime_taint, show, summary::Summary, turn};
+use super::{
+    apply::{cordon, new_pods},
+    facts::drain::Polling,
+    leftovers, runtime_taint, show,
+    summary::Summary,
+    turn,
+};
 use crate::{
     api::peer::{
         spec::Sequencing,
@@ -54,6 +60,7 @@ pub(crate) fn plan<'a>(
     if found.is_postponed() {
         plan.subject(node.name()).postpone();
     } else {
+        new_pods::create(&found, &mut draft);
         draft.submit(&found, plan);
     }
     summaries

@@ -7,7 +7,10 @@ use super::{
     facts::drain::{Occupant, Polling},
 };
 use crate::{
-    api::{own::wait::Wait, peer::spec::Interrupt},
+    api::{
+        own::{record::DrainError, wait::Wait},
+        peer::spec::Interrupt,
+    },
     changes::node_state::DrainState,
 };
 
@@ -79,6 +82,7 @@ pub(crate) enum DrainStep {
 pub(crate) struct Draining {
     /// What the Node is to show.
     pub state: DrainState,
+    pub error: Option<DrainError>,
     pub polling: Polling,
     pub evict: Vec<Occupant>,
     /// The time until the next live read; `None` makes it now.

@@ -39,7 +39,7 @@ pub(super) fn take<'a>(
         };
     }
     let is_through_with_node = !situation.selected || (situation.rollout.deleting && summary.done);
-    if let Some(config_map) = situation.node_config_map().filter(|_| is_through_with_node) {
+    if let Some(config_map) = situation.config_map.filter(|_| is_through_with_node) {
         draft.writes.push(config_map.delete());
     }
     summary

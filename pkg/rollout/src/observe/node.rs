@@ -10,16 +10,13 @@ use k8s_openapi::{
 use litemap::LiteMap;
 use serde::Deserialize;
 
-use crate::{
-    api::{
-        own::record::{NewerRecord, RECORD_PREFIX, Record},
-        peer::{
-            kind::Kind,
-            node_keys::{IGNORE_LABELS, KEPT_CORDON},
-            state::{Entries, Unreadable, parse_entries},
-        },
+use crate::api::{
+    own::record::{NewerRecord, RECORD_PREFIX, Record},
+    peer::{
+        kind::Kind,
+        node_keys::{IGNORE_LABELS, KEPT_CORDON},
+        state::{Entries, Unreadable, parse_entries},
     },
-    syntax::digest::digest,
 };
 
 /// A Node without its heartbeats, images and capacity, which is most of it.
@@ -42,8 +39,7 @@ pub(crate) struct ObservedNode {
     pub records: LiteMap<String, Record>,
     /// The rollouts whose record a later release wrote.
     pub newer_records: Vec<String>,
-    /// A digest of the labels and annotations that no rollout wrote.
-    pub foreign: String,
+
     /// By [`Kind`], whether it has an annotation under that prefix.
     annotated: [bool; 2],
 }
@@ -105,7 +101,6 @@ impl From<Node> for ObservedNode {
         let is_state = |key: &str| Kind::split(key).is_some_and(|(_, suffix)| suffix.starts_with("nodeState_"));
         let states = annotations.iter().filter(|(key, _)| is_state(key));
         let conditions = status.conditions.into_iter().flatten().filter(|one| Kind::split(&one.kind).is_some());
-        let foreign: Vec<_> = labels.iter().chain(&annotations).filter(|(key, _)| Kind::split(key).is_none()).collect();
         let is_annotated = |kind| annotations.keys().any(|key| Kind::split(key).is_some_and(|(of, _)| of == kind));
         Self {
             created: node.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
@@ -116,7 +111,7 @@ impl From<Node> for ObservedNode {
             states: tight(states.map(|(key, text)| (key.clone(), parse_entries(text)))),
             records: tight(records),
             newer_records,
-            foreign: digest(&foreign),
+
             annotated: Kind::ALL.map(is_annotated),
             labels,
             annotations,

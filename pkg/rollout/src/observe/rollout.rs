@@ -3,7 +3,6 @@
 use std::{cell::OnceCell, collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use serde_json::{Value, json};
 use shoal_runtime::{Item, ObjectId, View};
 
 use super::{
@@ -33,7 +32,7 @@ use crate::{
     },
     rules::lifecycle::Goal,
     settings::Settings,
-    syntax::{digest::digest, time::remaining, version::is_lower},
+    syntax::{time::remaining, version::is_lower},
 };
 
 /// How long a deleted Skyhook waits for a NodeWright of its name.
@@ -69,7 +68,7 @@ pub(crate) struct RolloutView<'a> {
     /// It is being deleted, and no successor is awaited any more.
     pub deleting: bool,
     pub awaits_successor: Option<Duration>,
-    packages_json: OnceCell<(String, String)>,
+    packages_json: OnceCell<String>,
 }
 
 impl<'a> RolloutView<'a> {
@@ -212,13 +211,9 @@ impl<'a> RolloutView<'a> {
         compartments.get(self.compartment_of(labels))?.held_by.as_ref()?.reason().map(Wait::from)
     }
 
-    /// The text of `packages.json`, and a digest that also tells owners apart.
-    pub fn packages_json(&self, settings: &Settings) -> &(String, String) {
-        self.packages_json.get_or_init(|| {
-            let text = packages_json::text(self.spec, settings.agent_image(self.kind));
-            let digest = digest(&(&text, &self.intent.uid));
-            (text, digest)
-        })
+    /// The text of `packages.json`.
+    pub fn packages_json(&self, settings: &Settings) -> &str {
+        self.packages_json.get_or_init(|| packages_json::text(self.spec, settings.agent_image(self.kind)))
     }
 
     /// The start of the metadata of a ledger or report.
@@ -245,11 +240,6 @@ impl<'a> RolloutView<'a> {
         };
         let owner_references = self.intent.deleted.is_none().then(|| vec![owner]);
         ObjectMeta { owner_references, ..self.tied_meta(settings, name) }
-    }
-
-    /// [`Self::owned_meta`] for a merge patch, which needs nulls.
-    pub fn owned_metadata(&self, settings: &Settings, name: &str) -> Value {
-        json!(self.owned_meta(settings, name))
     }
 }
 

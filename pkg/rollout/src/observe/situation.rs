@@ -24,6 +24,10 @@ impl<'a> NodeAndPods<'a> {
         Self { cx, node, pods: pods.collect() }
     }
 
+    pub fn config_map(&self, rollout: &RolloutView<'_>) -> Option<Item<'a, NodeConfigMap>> {
+        self.cx.view.under(&self.cx.inputs.node_configs, self.node.name()).find(|one| one.rollout == rollout.name)
+    }
+
     /// A later pass will do its writes, so only its summaries count.
     pub fn is_postponed(&self) -> bool {
         self.cx.view.is_queued(self.node.name())
@@ -42,6 +46,8 @@ pub(crate) struct Situation<'a> {
     pub pods: Vec<Item<'a, StagePod>>,
     /// Those of other rollouts.
     pub other_pods: Vec<&'a StagePod>,
+    /// This rollout's ConfigMap for the node.
+    pub config_map: Option<Item<'a, NodeConfigMap>>,
     /// See [`NodeAndPods::is_postponed`].
     pub postponed: bool,
 }
@@ -58,6 +64,7 @@ impl<'a> Situation<'a> {
             stored: node.records.get(rollout.name),
             pods: found.pods.iter().copied().filter(|pod| is_own(pod)).collect(),
             other_pods: found.pods.iter().map(Item::value).filter(|pod| !is_own(pod)).collect(),
+            config_map: found.config_map(rollout),
             postponed: found.is_postponed(),
         }
     }
@@ -102,10 +109,5 @@ impl<'a> Situation<'a> {
     /// While a rollout is paused, edits of its spec do not stop its pods.
     pub fn is_frozen_by_pause(&self) -> bool {
         self.rollout.intent.paused && self.selected && !self.rollout.deleting
-    }
-
-    pub fn node_config_map(&self) -> Option<Item<'a, NodeConfigMap>> {
-        let mut all = self.cx.view.under(&self.cx.inputs.node_configs, self.node_name());
-        all.find(|one| one.rollout == self.rollout.name)
     }
 }

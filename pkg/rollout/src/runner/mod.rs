@@ -1,7 +1,7 @@
 //! A stage as a pod: its run, the pod itself, and what the pod's end means.
 
 pub mod attempt;
-pub mod node_config_map;
+pub mod node_files;
 pub mod pod;
 pub mod requests;
 pub mod run;

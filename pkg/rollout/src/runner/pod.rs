@@ -12,7 +12,7 @@ use k8s_openapi::{
 };
 use serde_json::json;
 
-use super::{node_config_map, run::id_base};
+use super::run::id_base;
 use crate::{
     api::{
         own::record::{PackageRecord, Run},
@@ -210,8 +210,8 @@ impl Blueprint<'_> {
     fn stage_spec(&self) -> PodSpec {
         let Self { name, package, run, .. } = *self;
         let mut spec = self.common_spec();
-        let mut mounts = vec![root_mount()];
-        for files in [Some(self.node_files()), self.package_files()].into_iter().flatten() {
+        let mut mounts = vec![root_mount(), self.node_files_mount()];
+        if let Some(files) = self.package_files() {
             spec.volumes.get_or_insert_default().push(files.volume);
             mounts.extend(files.mounts);
         }
@@ -265,16 +265,13 @@ impl Blueprint<'_> {
         Container { name, args: Some(vec![mode, HOST_ROOT.into(), self.host_dir()]), env: Some(env.collect()), ..agent }
     }
 
-    fn node_files(&self) -> Files {
-        let node = self.situation.node_name();
-        let name = safe_name(LONGEST_NAME, &["metadata", node]);
-        let mount = VolumeMount {
-            name: name.clone(),
+    /// Its volume is added last, by [`NodeFiles`](super::node_files::NodeFiles).
+    fn node_files_mount(&self) -> VolumeMount {
+        VolumeMount {
+            name: node_volume_name(self.situation.node_name()),
             mount_path: "/skyhook-package/node-metadata".into(),
-            ..Default::default()
-        };
-        let volume = config_map_volume(name, node_config_map::name(self.situation.rollout.name, node));
-        Files { volume, mounts: vec![mount] }
+            ..VolumeMount::default()
+        }
     }
 
     fn package_files(&self) -> Option<Files> {
@@ -300,9 +297,13 @@ struct Files {
     mounts: Vec<VolumeMount>,
 }
 
-fn config_map_volume(name: String, config_map: String) -> Volume {
+pub(super) fn config_map_volume(name: String, config_map: String) -> Volume {
     let source = ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() };
     Volume { name, config_map: Some(source), ..Volume::default() }
+}
+
+pub(super) fn node_volume_name(node: &str) -> String {
+    safe_name(LONGEST_NAME, &["metadata", node])
 }
 
 fn root_mount() -> VolumeMount {

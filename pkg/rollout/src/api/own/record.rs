@@ -23,7 +23,6 @@ pub(crate) const RECORD_PREFIX: &str = "shoal.dev/rollout_";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Record {
-    #[serde(skip_serializing_if = "is_default")]
     pub format_version: FormatVersion,
     /// The latest ticket. It stays when closed, so that no ticket is spent twice.
     #[serde(skip_serializing_if = "is_default")]
@@ -39,6 +38,21 @@ pub(crate) struct Record {
     /// Why the API server refused the last pod.
     #[serde(skip_serializing_if = "is_default")]
     pub rejected: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub drain_error: Option<DrainError>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// A request of the drain that failed, for another reason than a PodDisruptionBudget. It is kept on the
+/// Node, since only one replica heard it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct DrainError {
+    /// The pod that could not be removed, as `namespace/name`; `None` if a live read failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod: Option<String>,
+    pub message: String,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -282,4 +296,39 @@ pub(crate) struct Failed {
     pub output: String,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_releases_records_open_whole() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/release/v1/mid-rollout/nodes.json");
+        let nodes: Vec<Value> = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+        let annotations = nodes.iter().filter_map(|node| node["metadata"]["annotations"].as_object()).flatten();
+        let records = annotations.filter(|(key, _)| key.starts_with(RECORD_PREFIX));
+        let mut reboots = 0;
+        for text in records.filter_map(|(_, text)| text.as_str()) {
+            let record = Record::parse(text).unwrap();
+            let mut stored: Value = serde_json::from_str(text).unwrap();
+            stored["formatVersion"] = json!(1);
+            assert_eq!(json!(record), stored);
+            assert_eq!(record.unknown, UnknownFields::default());
+            reboots += record.runs().filter(|(_, run)| run.is_reboot()).count();
+        }
+        assert_eq!(reboots, 2);
+    }
+
+    #[test]
+    fn only_a_newer_version_is_told_from_damage() {
+        for damaged in ["", "{", r#"{"ticket":7}"#, r#"{"formatVersion":"two"}"#] {
+            assert_eq!(Record::parse(damaged), Ok(Record::default()), "{damaged}");
+        }
+        for newer in [r#"{"formatVersion":2}"#, r#"{"formatVersion":2,"ticket":7}"#] {
+            assert_eq!(Record::parse(newer), Err(NewerRecord), "{newer}");
+        }
+    }
 }

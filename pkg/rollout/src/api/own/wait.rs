@@ -63,6 +63,8 @@ pub(crate) enum WaitReason {
     /// drain blocked: {cause}
     DrainBlocked { cause: Cause },
 
+    /// drain blocked by an error
+    DrainError,
     /// drain timed out
     DrainTimedOut,
     /// a pod on it cannot be decoded

@@ -50,7 +50,7 @@ const FLAGGED: [Flagged; 5] = [
         flag: Flag::Refused,
         kind: "NodeStateRefused",
         reason: "UnsupportedState",
-        lead_in: "State uses preflight (package artifacts), or differs between the two prefixes, on",
+        lead_in: "State uses preflight (package artifacts), differs between the two prefixes, or needs a newer shoal, on",
     },
 ];
 

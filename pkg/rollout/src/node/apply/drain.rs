@@ -6,11 +6,7 @@ use shoal_runtime::Write;
 
 use crate::{
     api::peer::spec::DrainConfig,
-    changes::{
-        draft::Draft,
-        events::Note,
-        node_state::{DrainState, NodeState},
-    },
+    changes::{draft::Draft, events::Note, node_state::NodeState},
     node::{
         facts::drain::{Occupant, Polling, live_reads, must_read_node},
         step::{DrainStep, Draining},
@@ -29,7 +25,7 @@ pub(super) fn apply(
     match step {
         DrainStep::Finish => {
             *polling = Polling::default();
-            state.drain = DrainState::default();
+            state.forget_drain();
             if let Some(held) = &mut state.record.ticket {
                 held.drained = true;
             }
@@ -39,6 +35,7 @@ pub(super) fn apply(
             send(situation, draining, draft);
             polling.clone_from(&draining.polling);
             state.drain.clone_from(&draining.state);
+            state.record.drain_error.clone_from(&draining.error);
         }
     }
 }
@@ -47,6 +44,11 @@ fn announce(situation: &Situation<'_>, before: &NodeState, draining: &Draining, 
     if before.drain.since.is_none() && draining.state.since.is_some() {
         let message = format!("{}: draining node {}", situation.rollout.name, situation.node_name());
         draft.tell_node(situation, &Note::normal("Interrupt", &message));
+    }
+    if let Some(error) = draining.error.as_ref().filter(|_| before.record.drain_error.is_none()) {
+        let message =
+            format!("{}: node {} cannot be drained: {}", situation.rollout.name, situation.node_name(), error.message);
+        draft.tell_both(situation, &Note::warning("Drain", "DrainError", &message));
     }
 }
 

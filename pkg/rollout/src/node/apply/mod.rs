@@ -2,6 +2,7 @@
 
 pub mod cordon;
 mod drain;
+pub mod new_pods;
 pub mod pods;
 mod stages;
 pub mod ticket;
@@ -12,10 +13,7 @@ use super::{
 };
 use crate::{
     api::own::report::Flag,
-    changes::{
-        draft::Draft,
-        node_state::{DrainState, NodeState},
-    },
+    changes::{draft::Draft, node_state::NodeState},
     observe::situation::Situation,
 };
 
@@ -33,7 +31,7 @@ pub(super) fn apply<'a>(
         CordonStep::Hold => cordon::hold(situation, state, draft),
         CordonStep::Release => {
             cordon::release(situation, state, draft);
-            state.drain = DrainState::default();
+            state.forget_drain();
         }
     }
     let wish = match step.ticket {

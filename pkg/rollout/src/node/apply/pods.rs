@@ -50,6 +50,6 @@ fn take_from_former_owner(situation: &Situation<'_>, pod: &Item<'_, StagePod>) -
     if !has_other_owner || rollout.intent.deleted.is_some() {
         return None;
     }
-    let owners = &rollout.owned_metadata(situation.cx.settings, pod.name())["ownerReferences"];
+    let owners = rollout.owned_meta(situation.cx.settings, pod.name()).owner_references;
     Some(pod.patch(json!({"metadata": {"ownerReferences": owners}})))
 }

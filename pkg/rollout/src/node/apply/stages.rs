@@ -1,7 +1,5 @@
 //! Records the beginning of a stage, and makes its pod.
 
-use shoal_runtime::Write;
-
 use crate::{
     api::{
         own::{
@@ -10,7 +8,11 @@ use crate::{
         },
         peer::state::{Stage, State, entry_key},
     },
-    changes::{draft::Draft, events::Note, node_state::NodeState},
+    changes::{
+        draft::{Draft, NewPod},
+        events::Note,
+        node_state::NodeState,
+    },
     node::{
         catch_up::Task,
         step::{Begin, Launch, StageStep},
@@ -25,7 +27,7 @@ use crate::{
     syntax::time::whole_seconds,
 };
 
-pub(super) fn apply(situation: &Situation<'_>, step: &StageStep<'_>, state: &mut NodeState, draft: &mut Draft<'_>) {
+pub(super) fn apply<'a>(situation: &Situation<'a>, step: &StageStep<'_>, state: &mut NodeState, draft: &mut Draft<'a>) {
     let task = &step.task;
     if let Some(how) = &step.begin {
         begin(situation, task, how, state);
@@ -116,7 +118,7 @@ fn announce(situation: &Situation<'_>, task: &Task<'_>, draft: &mut Draft<'_>) {
     draft.tell_node(situation, &Note::normal("Apply", &message));
 }
 
-fn create_pod(situation: &Situation<'_>, task: &Task<'_>, state: &mut NodeState, draft: &mut Draft<'_>) {
+fn create_pod<'a>(situation: &Situation<'a>, task: &Task<'_>, state: &mut NodeState, draft: &mut Draft<'a>) {
     let Task { name, package, stage, .. } = *task;
     let order = state.record.open_ticket().map_or(0, |held| held.order);
     let record = state.record.package_mut(name);
@@ -130,13 +132,5 @@ fn create_pod(situation: &Situation<'_>, task: &Task<'_>, state: &mut NodeState,
     let Some(run) = record.run.as_ref().filter(|_| !situation.postponed) else { return };
 
     let pod = Blueprint { situation, order, name, package, record, run }.build();
-    let create = Write::create(&situation.cx.inputs.pods, pod);
-    if stage.is_interrupt() {
-        // The next pass binds it, after reading the node and its pods once more.
-        draft.writes.push(create);
-    } else {
-        let bind = create.then_post(BINDING, binding(situation.node_name()));
-        draft.writes.extend([create, bind]);
-        draft.mounts_node_files = true;
-    }
+    draft.new_pods.push(NewPod { rollout: situation.rollout.name, stage, pod });
 }

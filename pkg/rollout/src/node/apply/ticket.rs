@@ -14,5 +14,6 @@ pub(crate) fn settle(situation: &Situation<'_>, state: &mut NodeState, wish: Wis
             package.run = None;
         }
         state.record.rejected = None;
+        state.record.drain_error = None;
     }
 }

@@ -1,11 +1,7 @@
 //! Notices that a node has rebooted. With `REAPPLY_ON_REBOOT`, its packages then start again.
 
 use crate::{
-    changes::{
-        draft::Draft,
-        events::Note,
-        node_state::{DrainState, NodeState},
-    },
+    changes::{draft::Draft, events::Note, node_state::NodeState},
     observe::situation::Situation,
 };
 
@@ -54,5 +50,5 @@ fn wipe(situation: &Situation<'_>, state: &mut NodeState) {
             id.reapplying |= id.open;
         }
     }
-    state.drain = DrainState::default();
+    state.forget_drain();
 }

@@ -6,6 +6,7 @@ use shoal_runtime::ObjectId;
 use crate::{
     api::{
         own::{
+            record::DrainError,
             report::MOST_NAMES,
             wait::{Particulars, Wait, WaitReason},
         },
@@ -34,7 +35,7 @@ pub(crate) fn timed_out(spec: &Spec, drain: &DrainState, now: Timestamp) -> Opti
 
 /// What the node waits for is in the result's `polling.found`.
 pub(crate) fn go_on(facts: &Facts<'_>) -> Draining {
-    let mut next = with_refusals(facts);
+    let mut next = Draining { error: standing_error(facts), ..with_refusals(facts) };
     let found = match &facts.drain.look {
         Look::Unread | Look::Empty => {
             next.read_in = remaining(next.polling.last_look, next.polling.pause(), facts.now);
@@ -58,6 +59,18 @@ pub(crate) fn go_on(facts: &Facts<'_>) -> Draining {
     next.polling.found = Some(found);
     next.read_in = Some(next.polling.pause());
     next
+}
+
+/// The first error stands until what it was about has succeeded, so that retries cost no write.
+fn standing_error(facts: &Facts<'_>) -> Option<DrainError> {
+    let still_holds = |error: &&DrainError| match (&facts.drain.look, &error.pod) {
+        (Look::Unread, _) => true,
+        (Look::Occupied(occupants), Some(pod)) => {
+            occupants.iter().any(|one| one.verdict == Verdict::Evict && one.id.to_string() == *pod)
+        }
+        (Look::Occupied(_) | Look::NotCordoned | Look::Undecodable | Look::Protected(_) | Look::Empty, _) => false,
+    };
+    facts.state.record.drain_error.iter().chain(&facts.drain.error).find(still_holds).cloned()
 }
 
 fn with_refusals(facts: &Facts<'_>) -> Draining {

@@ -7,11 +7,11 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{ResourceExt, api::ApiResource};
-use shoal_runtime::{Answer, Failure, ObjectId, Query};
+use shoal_runtime::{Answer, Failure, ObjectId, Query, Verb, Write};
 
 use crate::{
     api::{
-        own::wait::Wait,
+        own::{record::DrainError, wait::Wait},
         peer::drain_blocked::{Blocker, Cause},
     },
     observe::{context::Context, situation::Situation},
@@ -23,7 +23,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How long a node is left alone after an eviction was refused.
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
-/// How much of a refusal's message is kept on the Node.
+/// How much of the API server's message is kept on the Node.
 const DETAIL_BYTES: usize = 200;
 
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,8 @@ pub(crate) struct DrainFacts {
     pub polling: Polling,
     /// The evictions of the last pass that a PodDisruptionBudget refused.
     pub refusals: Vec<Refusal>,
+    /// The first of its other requests that failed.
+    pub error: Option<DrainError>,
 }
 
 /// What the live reads that were made for this pass show.
@@ -119,6 +121,7 @@ impl DrainFacts {
             look: look(situation, began),
             polling: polling.clone(),
             refusals: failures.iter().filter_map(refusal).collect(),
+            error: failures.iter().find_map(|failure| error(situation, failure)),
         }
     }
 }
@@ -186,7 +189,37 @@ fn refusal(failure: &Failure) -> Option<Refusal> {
         namespace: pod.namespace().into(),
         name: pod.name().into(),
         reason: Cause::PodDisruptionBudget,
-        detail: Some(cause[..cause.floor_char_boundary(DETAIL_BYTES)].into()),
+        detail: Some(shortened(cause).into()),
     };
     Some(Refusal { at: failure.at, blocker })
+}
+
+fn error(situation: &Situation<'_>, failure: &Failure) -> Option<DrainError> {
+    // The pod has gone or been replaced, or the API server asks for patience.
+    let is_passing = matches!(failure.code?, 404 | 409 | 429);
+    if is_passing || refusal(failure).is_some() {
+        return None;
+    }
+    let cause = shortened(&failure.message);
+    match failure.write.as_deref() {
+        None => {
+            Some(DrainError { message: format!("cannot read the node or its pods: {cause}"), ..DrainError::default() })
+        }
+        Some(write) if removes_workload(situation, write) => {
+            let pod = write.object().to_string();
+            let message = format!("cannot remove pod {pod}: {cause}");
+            Some(DrainError { pod: Some(pod), message, ..DrainError::default() })
+        }
+        Some(_) => None,
+    }
+}
+
+fn removes_workload(situation: &Situation<'_>, write: &Write) -> bool {
+    let deletes_pod = write.verb() == Verb::Delete && write.resource().kind == "Pod";
+    let is_stage_pod = situation.pods.iter().any(|pod| pod.id() == write.object());
+    write.subresource() == Some("eviction") || (deletes_pod && !is_stage_pod)
+}
+
+fn shortened(message: &str) -> &str {
+    &message[..message.floor_char_boundary(DETAIL_BYTES)]
 }

@@ -20,7 +20,6 @@ use crate::{
     },
     node::{catch_up::Reboot, summary::Summary},
     observe::{node::ObservedNode, rollout::RolloutView, situation::Situation},
-    runner::node_config_map,
 };
 
 /// The status that the Node has now.
@@ -47,40 +46,31 @@ pub(crate) fn store_entries(
 }
 
 /// Writes the record, the status and the node's ConfigMap.
-pub(crate) fn store(situation: &Situation<'_>, state: NodeState, summary: &mut Summary<'_>, draft: &mut Draft<'_>) {
+pub(crate) fn store<'a>(situation: &Situation<'a>, state: NodeState, summary: &mut Summary<'_>, draft: &mut Draft<'a>) {
     if !summary.active && has_unrecorded_revision(situation, &state.record) {
         summary.flags.push(Flag::Adopting);
     }
-    store_record(situation, state.record, summary, draft);
-    if !situation.selected {
-        return;
+    let is_shown = situation.selected && !summary.deferred;
+    if is_shown && keeps_config_map(situation.rollout, &state.record) {
+        draft.config_maps_due.push(situation.rollout.name);
     }
-    if !summary.deferred {
+    store_record(situation, state.record, summary, draft);
+    if is_shown {
         announce(situation, summary, draft);
         mark(situation.rollout, &state.entries, summary, &mut draft.edit);
         summary.finishing = summary.done && !shows_done(situation, draft);
     }
-    if needs_config_map(situation, summary, draft) {
-        // Ahead of any pod that mounts it.
-        let write = node_config_map::ensure(
-            situation.cx,
-            situation.rollout,
-            situation.node,
-            &draft.edit,
-            situation.node_config_map(),
-        );
-        draft.writes.splice(..0, write);
-    }
-    draft.mounts_node_files = false;
 }
 
-fn needs_config_map(situation: &Situation<'_>, summary: &Summary<'_>, draft: &Draft<'_>) -> bool {
-    let rollout = situation.rollout;
-    let for_all = rollout.size() <= Size::Medium
-        && !summary.deferred
-        && !rollout.intent.paused
-        && rollout.intent.deleted.is_none();
-    !situation.postponed && (for_all || draft.mounts_node_files)
+/// Whether the node's ConfigMap follows this pass's changes, even if no pod is about to mount it.
+fn keeps_config_map(rollout: &RolloutView<'_>, record: &Record) -> bool {
+    let follows = match rollout.size() {
+        Size::Small => true,
+        // A stage's pods carry the files themselves, so the ConfigMap catches up once they end.
+        Size::Medium => record.runs().all(|(_, run)| run.spent.is_some()),
+        Size::Large | Size::Unknown => false,
+    };
+    follows && !rollout.intent.paused && rollout.intent.deleted.is_none()
 }
 
 /// Until the Node has the revision that it was adopted at, a config update would pass it by.

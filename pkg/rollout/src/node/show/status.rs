@@ -131,6 +131,7 @@ fn wait(turn: &Conclusion<'_>, trouble: Trouble) -> Wait {
         .or_else(|| trouble::stuck(state))
         .or_else(|| rejected(state))
         .or_else(|| drain_blocked(state))
+        .or_else(|| drain_error(state))
         .or_else(|| step.wait.clone())
         .or_else(|| running(state))
         .unwrap_or_else(|| between_steps(state))
@@ -143,6 +144,11 @@ fn rejected(state: &NodeState) -> Option<Wait> {
 fn drain_blocked(state: &NodeState) -> Option<Wait> {
     let reason = WaitReason::DrainBlocked { cause: state.drain.blockers.first()?.reason };
     Some(reason.with(Particulars::Blockers(state.drain.blockers.clone())).since(state.drain.since))
+}
+
+fn drain_error(state: &NodeState) -> Option<Wait> {
+    let message = state.record.drain_error.as_ref()?.message.clone();
+    Some(WaitReason::DrainError.with(Particulars::Message(message)).since(state.drain.since))
 }
 
 fn running(state: &NodeState) -> Option<Wait> {
