@@ -18,11 +18,12 @@ use crate::{
 pub(crate) struct Step<'a> {
     pub ticket: TicketStep,
     pub cordon: CordonStep,
+    pub batch: BatchStep,
     pub drain: Option<DrainStep>,
     pub stages: Vec<StageStep<'a>>,
     /// Packages whose interrupt must wait again, because another stage has come up first.
     pub put_off: Vec<&'a str>,
-    /// Why the node is not getting on, unless it is simply running a stage.
+    /// Why the node is not getting on. A phase that neither runs a stage nor drains must give one.
     pub wait: Option<Wait>,
     /// Asks for another pass after this long, even if nothing changes.
     pub look_again: Option<Duration>,
@@ -33,7 +34,8 @@ impl Step<'_> {
     pub fn hold() -> Self {
         Self {
             ticket: TicketStep::Want,
-            cordon: CordonStep::Leave,
+            cordon: CordonStep::AsItIs,
+            batch: BatchStep::KeepOpen,
             drain: None,
             stages: Vec::new(),
             put_off: Vec::new(),
@@ -63,12 +65,20 @@ pub(crate) enum TicketStep {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CordonStep {
-    /// As it is, on or off.
-    Leave,
+    /// On or off.
+    AsItIs,
     /// Put it on, or keep it on.
-    Hold,
+    On,
     /// Let go, once no pod is live. The last holder to let go lifts it.
     Release,
+}
+
+/// Whether the next batch waits for a node that is at work. It counts against the budget either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BatchStep {
+    /// Until it has finished, or failed for good.
+    KeepOpen,
+    GoOnWithout,
 }
 
 #[derive(Clone, Debug, PartialEq)]

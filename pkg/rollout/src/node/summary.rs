@@ -15,10 +15,10 @@ pub(crate) struct Summary<'a> {
     /// `None` if the rollout has nothing to do with the node, or cannot read its state.
     pub phase: Option<Phase>,
     pub status: Status,
-    /// Every package has reached its goal.
+    /// See [`Phase::is_done`].
     pub done: bool,
     /// It is done, but the Node does not show that yet.
-    pub finishing: bool,
+    pub done_is_unwritten: bool,
     /// It counts against the budget.
     pub active: bool,
     /// It keeps its batch open.

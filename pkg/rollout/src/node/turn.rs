@@ -1,8 +1,9 @@
 //! One rollout's turn on one node: facts, phase, step.
 
 use super::{
-    apply, catch_up,
-    facts::{self, drain::Polling},
+    apply,
+    catch_up::{CaughtUp, Reboot, catch_up},
+    facts::{self, Facts, Surroundings, drain::Polling},
     leftovers,
     phase::Phase,
     show::{self, status::Conclusion},
@@ -27,17 +28,22 @@ pub(super) fn take<'a>(
     polling: &mut Polling,
     draft: &mut Draft<'a>,
 ) -> Summary<'a> {
-    let mut summary =
-        Summary { selected: situation.selected, active: is_at_work(situation, draft), ..Summary::default() };
     if situation.node.newer_records.iter().any(|rollout| rollout == situation.rollout.name) {
         return unreadable::newer_record(situation, draft);
     }
-    if summary.active || concerns_idle_node(situation) {
-        summary = match prefix::entries(situation.rollout, situation.node.value()) {
-            Ok(entries) => work(situation, Summary { entries, ..summary }, earlier_rollout, polling, draft),
-            Err(refusal) => unreadable::entries(situation, summary, refusal, draft),
-        };
-    }
+    let at_work = is_at_work(situation, draft);
+    let summary = if at_work || concerns_idle_node(situation) {
+        match prefix::entries(situation.rollout, situation.node.value()) {
+            Ok(entries) => work(situation, &Before { at_work, entries, earlier_rollout }, polling, draft),
+            Err(refusal) => {
+                let summary = Summary { selected: situation.selected, active: at_work, ..Summary::default() };
+                unreadable::entries(situation, summary, refusal, draft)
+            }
+        }
+    } else {
+        Summary::default()
+    };
+
     let is_through_with_node = !situation.selected || (situation.rollout.deleting && summary.done);
     if let Some(config_map) = situation.config_map.filter(|_| is_through_with_node) {
         draft.writes.push(config_map.delete());
@@ -60,40 +66,63 @@ fn concerns_idle_node(situation: &Situation<'_>) -> bool {
     situation.selected || has_record_to_clean || !situation.pods.is_empty() || is_offered_ticket()
 }
 
-/// `before` has what was known before the turn: whether the node is at work, and its stored entries.
+/// How the turn finds the node.
+struct Before<'a> {
+    at_work: bool,
+    entries: Option<&'a Entries>,
+    earlier_rollout: Option<&'a str>,
+}
+
 fn work<'a>(
     situation: &Situation<'a>,
-    before: Summary<'a>,
-    earlier_rollout: Option<&'a str>,
+    before: &Before<'a>,
     polling: &mut Polling,
     draft: &mut Draft<'a>,
 ) -> Summary<'a> {
+    let Before { at_work, entries, earlier_rollout } = *before;
     prefix::move_keys(situation.rollout, &situation.node, &mut draft.edit);
-    let caught_up = catch_up::catch_up(situation, load(situation, before.entries, draft), draft);
-    let surroundings = facts::Surroundings { draft, polling, earlier_rollout, at_work: before.active };
-    let facts = facts::gather(situation, caught_up.state, caught_up.tasks, &surroundings);
+    let CaughtUp { state, tasks, settled, reboot, mut flags } =
+        catch_up(situation, load(situation, entries, draft), draft);
+    let facts = facts::gather(situation, state, tasks, &Surroundings { draft, polling, earlier_rollout, at_work });
 
     let phase = Phase::of(&facts);
     let step = phase.step(&facts);
 
     let wants_slots = facts.needs_cordon() && step.ticket == TicketStep::Want && facts.gates.rollout.is_none();
-    let facts::Facts { mut state, gates, .. } = facts;
-    let mut flags = caught_up.flags;
+    let Facts { mut state, gates, .. } = facts;
     flags.extend(apply::apply(situation, &gates, &step, &mut state, polling, draft));
-    let claim = show::status::claim(situation, &state, draft).map(|claim| Claim { wanted: wants_slots, ..claim });
 
-    let before = Summary { flags, claim, settled: caught_up.settled, ..before };
-    let mut summary =
-        show::status::conclude(situation, before, &Conclusion { phase, step: &step, gates: &gates, state: &state });
-    let is_leaving = situation.rollout.deleting && summary.done;
-    if is_leaving {
+    let conclusion = Conclusion {
+        was_at_work: at_work,
+        stored_entries: entries,
+        phase,
+        step: &step,
+        gates: &gates,
+        state: &state,
+        settled,
+        flags,
+        claim: show::status::claim(situation, &state, draft).map(|claim| Claim { wanted: wants_slots, ..claim }),
+    };
+    let summary = show::status::summarize(situation, conclusion);
+    store(situation, state, reboot, summary, draft)
+}
+
+/// Puts the state into the Node's write. Returns the summary, with what only that can tell.
+fn store<'a>(
+    situation: &Situation<'a>,
+    mut state: NodeState,
+    reboot: Reboot,
+    mut summary: Summary<'a>,
+    draft: &mut Draft<'a>,
+) -> Summary<'a> {
+    if situation.rollout.deleting && summary.done {
         leftovers::settle_waivers(&mut state);
     }
-    show::keys::store_entries(situation, &state, summary.entries, caught_up.reboot, draft);
-    if leftovers::clean_up(situation, &state, &mut summary, draft) {
-        return summary;
+    show::keys::store_entries(situation, &state, summary.entries, reboot, draft);
+    let is_cleaned = leftovers::clean_up(situation, &state, &mut summary, draft);
+    if !is_cleaned {
+        show::keys::store(situation, state, &mut summary, draft);
     }
-    show::keys::store(situation, state, &mut summary, draft);
     summary
 }
 

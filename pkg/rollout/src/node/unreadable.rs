@@ -40,7 +40,7 @@ pub(super) fn entries<'a>(
     } else {
         draft.writes.extend(requests::delete_unbound(situation));
     }
-    ticket::settle(situation, &mut state, Wish::None, draft);
+    ticket::settle(situation, &mut state, Wish::GiveBack, draft);
 
     let (flag, reason) = match refusal {
         Refusal::Unreadable(Unreadable::Malformed) => (Flag::Malformed, WaitReason::MalformedState),

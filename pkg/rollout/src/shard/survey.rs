@@ -49,12 +49,12 @@ impl Surveyed<'_> {
 
     /// A node is complete only once it shows that.
     fn is_complete(&self) -> bool {
-        self.summary.done && !self.summary.finishing
+        self.summary.done && !self.summary.done_is_unwritten
     }
 
     fn status(&self) -> Status {
         match self.summary.status {
-            Status::Complete if self.summary.finishing => Status::InProgress,
+            Status::Complete if self.summary.done_is_unwritten => Status::InProgress,
             status => status,
         }
     }
@@ -107,7 +107,7 @@ impl<'a> Survey<'a> {
     fn count_against_budget(&mut self, one: &Surveyed<'_>) {
         let census = entry(&mut self.report.compartments, one.compartment);
         census.active += u32::from(one.summary.active);
-        census.working += u32::from(one.summary.working || one.summary.finishing);
+        census.working += u32::from(one.summary.working || one.summary.done_is_unwritten);
 
         if let Some(held) = one.record.and_then(Record::open_ticket)
             && self.report.admitted.len() < self.share_of(NAMED)

@@ -11,7 +11,7 @@ use crate::api::own::wait::Wait;
 
 type Gate = fn(&Facts<'_>) -> Option<Wait>;
 
-/// The first that is closed gives the reason.
+/// All are asked, since conditions name the nodes behind each. The first that is closed gives the wait.
 const GATES: &[Gate] = &[ignore::gate, taint::gate, earlier_rollout::gate, dependency::gate];
 
 /// The reason of each gate that is closed.

@@ -1,10 +1,9 @@
 //! What a start gate may look at. `node/facts/gather.rs` fills it in.
 
-use crate::api::own::ledger::Ledger;
+use crate::observe::{node::ObservedNode, rollout::RolloutView};
 
 pub(crate) struct Facts<'a> {
-    /// `None` until the coordinator has made one.
-    pub ledger: Option<&'a Ledger>,
-    /// The node's compartment.
-    pub compartment: &'a str,
+    pub node: &'a ObservedNode,
+    /// With its spec, its status and its ledger.
+    pub rollout: &'a RolloutView<'a>,
 }

@@ -4,6 +4,6 @@ use super::facts::Facts;
 use crate::api::own::wait::{Wait, WaitReason};
 
 pub(super) fn gate(facts: &Facts<'_>) -> Option<Wait> {
-    let batch = facts.ledger?.compartments.get(facts.compartment)?;
-    batch.state.should_stop.then(|| WaitReason::Halted.into())
+    let compartment = facts.rollout.ledger()?.compartments.get(facts.rollout.compartment_of(&facts.node.labels))?;
+    compartment.state.should_stop.then(|| WaitReason::Halted.into())
 }

@@ -1,4 +1,6 @@
 //! May this node start? Its shard asks until the node has a ticket, and never after.
+//!
+//! What must also stop a node that has its ticket is a `proceed` gate.
 
 mod facts;
 mod halt;

@@ -27,8 +27,8 @@ pub(super) fn apply<'a>(
 ) -> Vec<Flag> {
     // The cordon goes first, since a ticket stays open while its cordon is held.
     match step.cordon {
-        CordonStep::Leave => {}
-        CordonStep::Hold => cordon::hold(situation, state, draft),
+        CordonStep::AsItIs => {}
+        CordonStep::On => cordon::hold(situation, state, draft),
         CordonStep::Release => {
             cordon::release(situation, state, draft);
             state.forget_drain();
@@ -36,7 +36,7 @@ pub(super) fn apply<'a>(
     }
     let wish = match step.ticket {
         TicketStep::Want => gates.wish(),
-        TicketStep::GiveBack => Wish::None,
+        TicketStep::GiveBack => Wish::GiveBack,
     };
     ticket::settle(situation, state, wish, draft);
 

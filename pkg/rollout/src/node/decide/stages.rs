@@ -47,7 +47,7 @@ enum Hindrance {
 
 impl<'a> Next<'a> {
     pub fn of(facts: &Facts<'a>) -> Self {
-        let cordon = if facts.needs_cordon() { CordonStep::Hold } else { CordonStep::Leave };
+        let cordon = if facts.needs_cordon() { CordonStep::On } else { CordonStep::AsItIs };
         let mut next = Self { moves: Vec::new(), put_off: Vec::new(), cordon };
         if facts.is_interrupting() {
             return next;

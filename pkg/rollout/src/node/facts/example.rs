@@ -48,6 +48,7 @@ impl Facts<'static> {
             state: NodeState::default(),
             tasks: Vec::new(),
             is_cut_off: false,
+            is_leaving: false,
             gates: Gates::default(),
             admission: Admission::None,
             holds_cordon: false,

@@ -50,6 +50,7 @@ pub(crate) fn gather<'a>(
         dialect: rollout.dialect(),
         node: situation.node.value(),
         is_cut_off: tasks.cut_off.is_some(),
+        is_leaving: !situation.selected || rollout.deleting,
         tasks: tasks.reachable,
         gates,
         admission,
@@ -66,11 +67,7 @@ fn ask_start_gates(situation: &Situation<'_>, tasks: &Tasks<'_>) -> Option<Wait>
     if tasks.reachable.is_empty() || situation.current_ticket().is_some() {
         return None;
     }
-    let rollout = situation.rollout;
-    start::closed(&start::Facts {
-        ledger: rollout.ledger(),
-        compartment: rollout.compartment_of(&situation.node.labels),
-    })
+    start::closed(&start::Facts { node: &situation.node, rollout: situation.rollout })
 }
 
 fn ask_proceed_gates(situation: &Situation<'_>, tasks: &Tasks<'_>, around: &Surroundings<'_, '_>) -> Vec<Wait> {

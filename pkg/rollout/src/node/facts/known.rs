@@ -28,6 +28,8 @@ pub(crate) struct Facts<'a> {
     pub tasks: Vec<Task<'a>>,
     /// Something is left to do that cannot be reached.
     pub is_cut_off: bool,
+    /// The node is no longer selected, or the rollout is being deleted.
+    pub is_leaving: bool,
     pub gates: Gates,
     /// What its ticket comes to, if it asks for one.
     pub admission: Admission<'a>,
@@ -60,6 +62,19 @@ impl Gates {
 }
 
 impl<'a> Facts<'a> {
+    /// Every package has reached its goal, and no pod is still at work on the host.
+    pub fn is_finished(&self) -> bool {
+        // An unbound pod here is a former owner's late one, and must not make a finished node unfinished.
+        let has_running_pod = self.pods.iter().any(|pod| pod.is_live() && pod.bound);
+        self.tasks.is_empty() && !self.is_cut_off && !has_running_pod
+    }
+
+    /// It is finished, and still has the ticket or the cordon that it worked under.
+    pub fn has_just_finished(&self) -> bool {
+        let has_worked = self.holds_cordon || self.state.record.open_ticket().is_some_and(|held| held.started);
+        self.is_finished() && has_worked && !self.is_leaving
+    }
+
     /// The node is cordoned before its first pod if any package will need that.
     pub fn needs_cordon(&self) -> bool {
         self.tasks.iter().any(Task::is_disruptive)

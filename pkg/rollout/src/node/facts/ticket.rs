@@ -1,4 +1,7 @@
 //! What a node's ticket comes to in this pass.
+//!
+//! It is worked out twice. The facts have what the node would get if it asked, so that a stage can begin in
+//! the write that takes the ticket. `apply` works it out again, for what the phase did ask.
 
 use k8s_openapi::jiff::Timestamp;
 use shoal_runtime::Item;
@@ -11,7 +14,7 @@ use crate::{
     rules::ticket::{self, Standing},
 };
 
-/// What a node would like to do about a ticket.
+/// A step's wish for a ticket, narrowed by the gates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wish {
     /// Take one that is offered, or keep the one that it has.
@@ -19,7 +22,7 @@ pub(crate) enum Wish {
     /// Keep the one that it has, and decline any other.
     Keep,
     /// Close it, as soon as no pod and no cordon needs it.
-    None,
+    GiveBack,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +74,7 @@ pub(crate) fn next(situation: &Situation<'_>, state: &NodeState, wish: Wish, dra
 
     let claimed_pods = || situation.pods.iter().map(Item::value).filter(|pod| pod.run_in(record).is_some());
     let running = claimed_pods().find(|pod| pod.is_live() && pod.bound);
-    let wants = wish != Wish::None;
+    let wants = wish != Wish::GiveBack;
     let awaits_retry = wants && record.runs().any(|(_, run)| run.spent.is_some());
     // A result that is yet to be recorded needs its run, which closing would drop.
     let has_unrecorded_result = claimed_pods().any(|pod| pod.progress == Progress::Succeeded);

@@ -2,7 +2,7 @@
 
 use crate::node::{
     facts::Facts,
-    step::{Step, TicketStep},
+    step::{BatchStep, CordonStep, Step, TicketStep},
 };
 
 pub(super) fn applies(facts: &Facts<'_>) -> bool {
@@ -10,9 +10,7 @@ pub(super) fn applies(facts: &Facts<'_>) -> bool {
 }
 
 pub(super) fn step<'a>(facts: &Facts<'a>) -> Step<'a> {
-    if facts.tasks.is_empty() {
-        return Step::release();
-    }
     // Work that has begun keeps its cordon, and with it the ticket.
-    Step { ticket: TicketStep::GiveBack, ..Step::hold() }
+    let cordon = if facts.tasks.is_empty() { CordonStep::Release } else { CordonStep::AsItIs };
+    Step { ticket: TicketStep::GiveBack, cordon, batch: BatchStep::GoOnWithout, ..Step::hold() }
 }

@@ -15,7 +15,7 @@ pub(super) fn applies(facts: &Facts<'_>) -> bool {
 pub(super) fn step<'a>(facts: &Facts<'a>) -> Step<'a> {
     match must_come_first(facts) {
         Some(reason) => Step::wait(reason),
-        None => Step { cordon: CordonStep::Hold, ..Step::wait(WaitReason::Cordoning) },
+        None => Step { cordon: CordonStep::On, ..Step::wait(WaitReason::Cordoning) },
     }
 }
 

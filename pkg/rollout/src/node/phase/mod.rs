@@ -4,7 +4,7 @@
 //! first phase of the list that applies, so a phase may assume that none above it does.
 //!
 //! To add a phase, write its file, declare the module, and put it in the list. Its place there decides
-//! what it holds back: a phase above `Done` can keep a node's cordon and ticket after its last stage.
+//! what it holds back: a phase between `Done` and `Releasing` can keep a node's cordon and ticket after its last stage.
 //! To say what it waits for, add a [`WaitReason`](crate::api::own::wait::WaitReason).
 
 mod blocked;
@@ -12,13 +12,14 @@ mod cordoning;
 mod done;
 mod draining;
 mod failed;
-mod finishing;
 mod interrupting;
 mod paused;
 mod queued;
+mod releasing;
 mod running;
 #[cfg(test)]
 mod tests;
+mod winding_down;
 
 use super::{facts::Facts, step::Step};
 
@@ -54,10 +55,18 @@ macro_rules! phases {
     };
 }
 
+impl Phase {
+    /// The node counts as having done the rollout.
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Done | Self::Releasing)
+    }
+}
+
 phases! {
     Done => done,
+    Releasing => releasing,
     Blocked => blocked,
-    Finishing => finishing,
+    WindingDown => winding_down,
     Queued => queued,
     Paused => paused,
     Cordoning => cordoning,

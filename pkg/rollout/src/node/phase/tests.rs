@@ -40,8 +40,8 @@ fn describe(step: &Step<'_>) -> String {
         parts.push("give ticket back".into());
     }
     match step.cordon {
-        CordonStep::Leave => {}
-        CordonStep::Hold => parts.push("cordon".into()),
+        CordonStep::AsItIs => {}
+        CordonStep::On => parts.push("cordon".into()),
         CordonStep::Release => parts.push("uncordon".into()),
     }
     match &step.drain {
@@ -130,7 +130,9 @@ fn a_node_with_nothing_left_to_do_lets_go() {
         facts.gates.proceed.push(WaitReason::Dependency { package: "driver".into(), needs: "kernel".into() }.into());
     };
     check([
-        ("finished", idle().admitted().cordoned(), Done, RELEASE),
+        ("finished long ago", idle(), Done, RELEASE),
+        ("just finished", idle().admitted().cordoned(), Releasing, RELEASE),
+        ("no longer selected", idle().admitted().cordoned().with(|facts| facts.is_leaving = true), Done, RELEASE),
         (
             "finished, and ignored since",
             idle().with(|f| f.gates.proceed.push(WaitReason::Ignored.into())),
@@ -138,7 +140,7 @@ fn a_node_with_nothing_left_to_do_lets_go() {
             RELEASE,
         ),
         ("a late pod that was never bound", idle().pod(StagePod { bound: false, ..stale.clone() }), Done, RELEASE),
-        ("a stale pod still runs", idle().pod(stale), Finishing, RELEASE),
+        ("a stale pod still runs", idle().pod(stale), WindingDown, RELEASE),
         ("the rest is cut off", idle().with(cut_off), Blocked, RELEASE),
     ]);
 }

@@ -58,7 +58,7 @@ pub(crate) fn store<'a>(situation: &Situation<'a>, state: NodeState, summary: &m
     if is_shown {
         announce(situation, summary, draft);
         mark(situation.rollout, &state.entries, summary, &mut draft.edit);
-        summary.finishing = summary.done && !shows_done(situation, draft);
+        summary.done_is_unwritten = summary.done && !shows_done(situation, draft);
     }
 }
 

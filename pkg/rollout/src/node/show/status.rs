@@ -9,7 +9,7 @@ use crate::{
             report::Flag,
             wait::{Particulars, Wait, WaitReason},
         },
-        peer::state::Status,
+        peer::state::{Entries, Status},
     },
     changes::{draft::Draft, node_state::NodeState},
     node::{
@@ -19,19 +19,28 @@ use crate::{
         },
         facts::{Gates, ticket::holds_cordon},
         phase::Phase,
-        step::{Step, TicketStep},
+        step::{BatchStep, Step, TicketStep},
         summary::{Claim, Summary},
     },
     observe::situation::Situation,
 };
 
 /// What a turn came to.
-pub(crate) struct Conclusion<'c> {
+pub(crate) struct Conclusion<'c, 'a> {
+    /// The node counted against the budget when the turn began.
+    pub was_at_work: bool,
+    /// The entries that the Node has now.
+    pub stored_entries: Option<&'a Entries>,
     pub phase: Phase,
-    pub step: &'c Step<'c>,
+    pub step: &'c Step<'a>,
     pub gates: &'c Gates,
     /// With the step applied.
     pub state: &'c NodeState,
+    /// Packages that are finished and have no pod.
+    pub settled: Vec<&'a str>,
+    /// Those that catching up and applying have raised.
+    pub flags: Vec<Flag>,
+    pub claim: Option<Claim>,
 }
 
 /// What has gone wrong on a node.
@@ -63,29 +72,42 @@ impl Trouble {
     }
 }
 
-/// Fills in the rest of `summary`, which has what was known before the step.
-pub(crate) fn conclude<'a>(situation: &Situation<'a>, mut summary: Summary<'a>, turn: &Conclusion<'_>) -> Summary<'a> {
-    let Conclusion { phase, step, gates, state } = *turn;
+pub(crate) fn summarize<'a>(situation: &Situation<'a>, turn: Conclusion<'_, 'a>) -> Summary<'a> {
+    let Conclusion { was_at_work, stored_entries, phase, step, gates, state, .. } = turn;
     let trouble = Trouble::of(situation, state);
-    summary.phase = Some(phase);
-    summary.done = phase == Phase::Done;
-    summary.status = status(situation, turn, &trouble);
-    summary.blockers.clone_from(&state.drain.blockers);
+    let done = phase.is_done();
+    let keeps_batch_open = step.batch == BatchStep::KeepOpen && !trouble.ends_its_part();
+    let status = status(situation, &turn, &trouble);
+    let wait = (!done).then(|| wait(&turn, trouble));
 
-    let is_getting_on = gates.proceed.is_empty() && !trouble.ends_its_part();
-    summary.working = summary.active && (summary.done || is_getting_on);
     // A ticket that this pass takes or declines must be in a report before the node asks again.
     let ticket_is_settled = state.record.ticket.as_ref() == situation.stored.and_then(|record| record.ticket.as_ref());
-    let asks_for_ticket = step.ticket == TicketStep::Want && phase == Phase::Queued && gates.start.is_none();
-    summary.eligible = asks_for_ticket && !summary.active && ticket_is_settled;
-    summary.deferred = summary.eligible && summary.entries.is_none() && is_admitted_soon(situation, gates);
+    let asks_for_ticket = phase == Phase::Queued && step.ticket == TicketStep::Want && gates.start.is_none();
+    let eligible = asks_for_ticket && !was_at_work && ticket_is_settled;
 
-    summary.wait = (!summary.done).then(|| wait(turn, trouble));
-    summary.flags.extend(gates.proceed.iter().chain(&summary.wait).filter_map(|wait| flag(&wait.reason)));
+    let mut flags = turn.flags;
+    flags.extend(gates.proceed.iter().chain(&wait).filter_map(|wait| flag(&wait.reason)));
     if state.record.rejected.is_some() {
-        summary.flags.push(Flag::PodRejected);
+        flags.push(Flag::PodRejected);
     }
-    summary
+    Summary {
+        selected: situation.selected,
+        phase: Some(phase),
+        status,
+        done,
+        // Only writing the keys can tell.
+        done_is_unwritten: false,
+        active: was_at_work,
+        working: was_at_work && (done || keeps_batch_open),
+        eligible,
+        wait,
+        flags,
+        blockers: state.drain.blockers.clone(),
+        entries: stored_entries,
+        settled: turn.settled,
+        claim: turn.claim,
+        deferred: eligible && stored_entries.is_none() && is_admitted_soon(situation, gates),
+    }
 }
 
 /// A new node that is about to be admitted is spared a write that says `waiting`.
@@ -96,9 +118,9 @@ fn is_admitted_soon(situation: &Situation<'_>, gates: &Gates) -> bool {
 }
 
 /// The status that the peer would give it.
-fn status(situation: &Situation<'_>, turn: &Conclusion<'_>, trouble: &Trouble) -> Status {
+fn status(situation: &Situation<'_>, turn: &Conclusion<'_, '_>, trouble: &Trouble) -> Status {
     let rollout = situation.rollout;
-    let is_done = turn.phase == Phase::Done;
+    let is_done = turn.phase.is_done();
     let all_are_complete = is_done && rollout.ledger().is_some_and(|ledger| ledger.complete.is_some());
     if rollout.intent.paused {
         Status::Paused
@@ -121,7 +143,7 @@ fn status(situation: &Situation<'_>, turn: &Conclusion<'_>, trouble: &Trouble) -
 }
 
 /// Of all that an unfinished node waits for, what a person should hear first.
-fn wait(turn: &Conclusion<'_>, trouble: Trouble) -> Wait {
+fn wait(turn: &Conclusion<'_, '_>, trouble: Trouble) -> Wait {
     let Conclusion { step, gates, state, .. } = *turn;
     let closed_gate = gates.rollout.as_ref().or(gates.proceed.first());
     closed_gate

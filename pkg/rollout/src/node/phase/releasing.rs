@@ -1,9 +1,9 @@
-//! Finishing: nothing is left to do, but a pod that the spec no longer asks for has yet to end.
+//! Releasing: the node's last stage has just ended. It gives up its cordon and its ticket.
 
 use crate::node::{facts::Facts, step::Step};
 
 pub(super) fn applies(facts: &Facts<'_>) -> bool {
-    facts.tasks.is_empty()
+    facts.has_just_finished()
 }
 
 pub(super) fn step<'a>(_: &Facts<'a>) -> Step<'a> {
