@@ -14,13 +14,16 @@ fn policy(count: u32, strategy: &str) -> String {
 /// Finishes one batch at a time, and returns their sizes.
 fn batches(bench: &mut Bench) -> Vec<usize> {
     let mut sizes = Vec::new();
-    while let batch @ [_, ..] = &bench.at_work()[..] {
+    loop {
+        let batch = bench.at_work();
+        if batch.is_empty() {
+            return sizes;
+        }
         sizes.push(batch.len());
-        batch
-            .iter()
-            .for_each(|node| _ = bench.finish(&format!("{node} aa:apply")).finish(&format!("{node} aa:config")));
+        for node in batch {
+            bench.finish(&format!("{node} aa:apply")).finish(&format!("{node} aa:config"));
+        }
     }
-    sizes
 }
 
 #[test]
@@ -40,9 +43,9 @@ fn batches_grow_by_their_strategy_up_to_the_ceiling() {
 #[test]
 fn a_node_joins_the_safest_compartment_that_matches() {
     let mut bench = Bench::new(NODEWRIGHT, 6);
-    (0..3).for_each(|index| {
-        _ = bench.patch_node(&format!("n{index}"), json!({"metadata": {"labels": {"canary": "yes"}}}))
-    });
+    for node in ["n0", "n1", "n2"] {
+        bench.patch_node(node, json!({"metadata": {"labels": {"canary": "yes"}}}));
+    }
     bench.kind = SKYHOOK;
     bench.policy(
         "default: {budget: {count: 1}, strategy: {fixed: {}}}
@@ -114,7 +117,7 @@ fn node_order_is_fixed_at_admission_and_restarted_only_by_the_cli() {
         let mut orders: Vec<_> = bench
             .ran
             .drain(..)
-            .map(|pod| format!("{}={}", &label(&pod)[..2], variable(&pod, "SKYHOOK_NODE_ORDER")))
+            .map(|pod| format!("{}={}", node_of(&pod), variable(&pod, "SKYHOOK_NODE_ORDER")))
             .collect();
         orders.sort();
         orders.dedup();
@@ -195,8 +198,12 @@ fn a_disruption_limit_holds_per_rack_across_rollouts() {
             json!({"metadata": {"labels": {"rack": (index % 2).to_string(), "team": (index / 3).to_string()}}}),
         );
     }
-    let spec = json!({"maxNodes": 1, "topologyKey": "rack"});
-    bench.sim.put(json!({"apiVersion": "shoal.dev/v1alpha1", "kind": "DisruptionLimit", "metadata": {"name": "racks"}, "spec": spec}));
+    bench.sim.put(json!({
+        "apiVersion": "shoal.dev/v1alpha1",
+        "kind": "DisruptionLimit",
+        "metadata": {"name": "racks"},
+        "spec": {"maxNodes": 1, "topologyKey": "rack"},
+    }));
     for (name, team) in [("r", 0), ("s", 1)] {
         bench.apply_to(name, &format!("{{nodeSelectors: {{matchLabels: {{team: '{team}'}}}}, {REBOOTING}}}"));
     }

@@ -11,7 +11,9 @@ const PLAIN: &str = "packages: {aa: {}}";
 fn a_skyhooks_pod_stays_and_retries_without_limit() {
     let mut bench = Bench::new(SKYHOOK, 1);
     let pod = bench.apply(PLAIN).pod("n0 aa:apply");
-    (0..9).for_each(|_| _ = bench.fail("n0 aa:apply"));
+    for _ in 0..9 {
+        bench.fail("n0 aa:apply");
+    }
     assert_eq!(
         (bench.status(), &bench.pod("n0 aa:apply")["metadata"]["uid"]),
         ("erroring".into(), &pod["metadata"]["uid"])
@@ -54,7 +56,9 @@ fn a_stage_timeout_ends_an_attempt_and_a_whole_interrupt() {
     assert_eq!(bench.wait(50).entries("n0"), ["aa|1 apply/in_progress"]);
     assert_eq!(bench.wait(12).entries("n0"), ["aa|1 apply/erroring"]);
     bench.wait(10).run_except("interrupt");
-    (0..9).for_each(|_| _ = bench.fail("n0 aa:interrupt"));
+    for _ in 0..9 {
+        bench.fail("n0 aa:interrupt");
+    }
     assert_eq!(bench.node_status("n0"), "in_progress", "a reboot has no attempt limit");
     assert_eq!((bench.wait(60).node_status("n0"), bench.is_cordoned("n0")), ("erroring".into(), true));
     assert_eq!(bench.pod("n0 aa:interrupt")["spec"]["activeDeadlineSeconds"], 1);

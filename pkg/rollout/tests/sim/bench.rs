@@ -7,11 +7,13 @@ use shoal_rollout::{Kind, Settings, world};
 use shoal_runtime::{
     ObjectId, Sim,
     k8s_openapi::api::core::v1::{ConfigMap, Event, Node, Pod},
-    kube::api::ApiResource,
+    kube::api::{ApiResource, GroupVersionKind},
 };
 
 pub const SKYHOOK: Kind = Kind::Skyhook;
 pub const NODEWRIGHT: Kind = Kind::NodeWright;
+pub const NONE: [&str; 0] = [];
+pub const REBOOTING: &str = "packages: {aa: {interrupt: {type: reboot}}}";
 
 pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
@@ -19,6 +21,11 @@ pub fn yaml(text: &str) -> Value {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// Empty if the value is not an array.
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn name(object: &Value) -> &str {
@@ -41,40 +48,52 @@ pub fn config_maps() -> ApiResource {
     ApiResource::erase::<ConfigMap>(&())
 }
 
+/// One of shoal's own kinds.
 pub fn own(kind: &str, plural: &str) -> ApiResource {
-    ApiResource::from_gvk_with_plural(
-        &shoal_runtime::kube::api::GroupVersionKind::gvk("shoal.dev", "v1alpha1", kind),
-        plural,
-    )
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk("shoal.dev", "v1alpha1", kind), plural)
 }
 
 pub fn node(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"pool": "gpu"}}, "status": {"nodeInfo": {"bootID": "boot-0"}}})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"pool": "gpu"}},
+        "status": {"nodeInfo": {"bootID": "boot-0"}},
+    })
 }
 
+/// Null if the object has no such condition.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .find(|one| one["type"] == kind)
-        .unwrap_or(&Value::Null)
+    let conditions = items(&object["status"]["conditions"]);
+    conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
 
+/// An environment variable of a pod's last init container, or empty.
 pub fn variable<'a>(pod: &'a Value, name: &str) -> &'a str {
-    let env = pod["spec"]["initContainers"].as_array().and_then(|all| all.last()?["env"].as_array());
-    env.into_iter().flatten().find(|one| one["name"] == name).map_or("", |one| text(&one["value"]))
+    let Some(container) = items(&pod["spec"]["initContainers"]).last() else { return "" };
+    let variable = items(&container["env"]).iter().find(|variable| variable["name"] == name);
+    variable.map_or("", |variable| text(&variable["value"]))
 }
 
+/// The `package` annotation, which only a stage pod has.
 pub fn purpose(pod: &Value) -> Option<Value> {
     let annotation = Kind::ALL.iter().find_map(|kind| pod["metadata"]["annotations"][kind.key("package")].as_str())?;
     serde_json::from_str(annotation).ok()
 }
 
+pub fn node_of(pod: &Value) -> &str {
+    text(&pod["spec"]["nodeName"])
+}
+
+/// `<package>:<stage>`.
+pub fn stage_of(pod: &Value) -> String {
+    let purpose = purpose(pod).unwrap();
+    format!("{}:{}", text(&purpose["name"]), text(&purpose["stage"]))
+}
+
 /// `<node> <package>:<stage>`.
 pub fn label(pod: &Value) -> String {
-    let purpose = purpose(pod).unwrap();
-    format!("{} {}:{}", text(&pod["spec"]["nodeName"]), text(&purpose["name"]), text(&purpose["stage"]))
+    format!("{} {}", node_of(pod), stage_of(pod))
 }
 
 pub struct Bench {
@@ -86,6 +105,7 @@ pub struct Bench {
     pub peak: usize,
 }
 
+/// Setting up, and what a user does.
 impl Bench {
     /// Nodes `n0`, `n1` and so on, in three shards.
     pub fn new(kind: Kind, count: usize) -> Self {
@@ -96,7 +116,9 @@ impl Bench {
         let mut settings = Settings::default();
         adjust(&mut settings);
         let mut sim = Sim::sharded(world(settings), 3.try_into().unwrap());
-        (0..count).for_each(|index| sim.put(node(&format!("n{index}"))));
+        for index in 0..count {
+            sim.put(node(&format!("n{index}")));
+        }
         Self { sim, kind, ran: Vec::new(), peak: 0 }
     }
 
@@ -110,23 +132,29 @@ impl Bench {
         self.settle()
     }
 
+    /// Like [`Self::apply_to`], but no time passes.
     pub fn put(&mut self, name: &str, spec: &str) {
         let resource = self.kind.resource();
         let new = || json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": name}});
         let mut object = self.sim.get(&resource, &ObjectId::cluster(name)).unwrap_or_else(new);
         json_patch::merge(&mut object, &json!({"spec": yaml(spec)}));
+
         for (name, package) in object["spec"]["packages"].as_object_mut().into_iter().flatten() {
-            let own = std::mem::replace(package, json!({"version": "1", "image": format!("example.com/{name}")}));
-            json_patch::merge(package, &own);
+            let mut with_defaults = json!({"version": "1", "image": format!("example.com/{name}")});
+            json_patch::merge(&mut with_defaults, package);
+            *package = with_defaults;
         }
         self.sim.put(object);
     }
 
+    /// Creates or replaces DeploymentPolicy `p`.
     pub fn policy(&mut self, spec: &str) -> &mut Self {
-        let version = self.kind.policy_resource().api_version;
-        self.sim.put(
-            json!({"apiVersion": version, "kind": "DeploymentPolicy", "metadata": {"name": "p"}, "spec": yaml(spec)}),
-        );
+        self.sim.put(json!({
+            "apiVersion": self.kind.policy_resource().api_version,
+            "kind": "DeploymentPolicy",
+            "metadata": {"name": "p"},
+            "spec": yaml(spec),
+        }));
         self.settle()
     }
 
@@ -164,52 +192,32 @@ impl Bench {
         self
     }
 
-    pub fn at_work(&self) -> Vec<String> {
-        let pods = self.pods();
-        let busy = |node: &&Value| {
-            node["spec"]["unschedulable"] == true || pods.iter().any(|pod| pod["spec"]["nodeName"] == name(node))
-        };
-        self.sim.list(&nodes()).iter().filter(busy).map(|node| name(node).into()).collect()
-    }
-
-    /// The package pods that are bound and have not ended.
-    pub fn pods(&self) -> Vec<Value> {
-        let live = |pod: &Value| {
-            pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] != "Failed" && purpose(pod).is_some()
-        };
-        self.sim.list(&pods()).into_iter().filter(live).collect()
-    }
-
-    pub fn running(&self) -> Vec<String> {
-        let mut labels: Vec<_> = self.pods().iter().map(label).collect();
-        labels.sort();
-        labels
-    }
-
-    pub fn pod(&self, wanted: &str) -> Value {
-        self.pods()
-            .into_iter()
-            .find(|pod| label(pod) == wanted)
-            .unwrap_or_else(|| panic!("no {wanted} in {:?}", self.running()))
-    }
-
-    /// Gives every init container but the last exit code 0, and the last this status.
-    pub fn report(&mut self, pod: &Value, phase: &str, last: Value) {
-        let containers = pod["spec"]["initContainers"].as_array().unwrap();
-        let statuses = containers.iter().enumerate().map(|(index, container)| {
-            let mut status =
-                json!({"name": container["name"], "restartCount": 0, "state": {"terminated": {"exitCode": 0}}});
-            if index + 1 == containers.len() && !last.is_null() {
-                status["state"] = Value::Null;
-                json_patch::merge(&mut status, &last);
-            }
-            status
+    /// A running pod in `default`, with `extra` merged in.
+    pub fn workload(&mut self, name: &str, node: &str, extra: &str) {
+        let mut pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "namespace": "default"},
+            "spec": {"nodeName": node, "containers": []},
+            "status": {"phase": "Running"},
         });
-        self.sim.patch(
-            &pods(),
-            &id(pod),
-            &json!({"status": {"phase": phase, "initContainerStatuses": statuses.collect::<Value>()}}),
-        );
+        json_patch::merge(&mut pod, &yaml(extra));
+        self.sim.put(pod);
+    }
+}
+
+/// The kubelet.
+impl Bench {
+    /// Gives every init container but the last exit code 0, and the last this status, unless that is null.
+    pub fn report(&mut self, pod: &Value, phase: &str, last: Value) {
+        let succeeded = |container: &Value| json!({"name": container["name"], "restartCount": 0, "state": {"terminated": {"exitCode": 0}}});
+        let mut statuses: Vec<_> = pod["spec"]["initContainers"].as_array().unwrap().iter().map(succeeded).collect();
+        if !last.is_null() {
+            let status = statuses.last_mut().unwrap();
+            status["state"] = Value::Null;
+            json_patch::merge(status, &last);
+        }
+        self.sim.patch(&pods(), &id(pod), &json!({"status": {"phase": phase, "initContainerStatuses": statuses}}));
     }
 
     pub fn succeed(&mut self, pod: &Value) {
@@ -222,15 +230,17 @@ impl Bench {
         self.settle()
     }
 
+    /// The last container fails. That ends the pod, unless its policy is to restart.
     pub fn crash(&mut self, pod: &Value) {
         let ended = json!({"terminated": {"exitCode": 7, "message": "no space left"}});
         if pod["spec"]["restartPolicy"] == "Never" {
-            return self.report(pod, "Failed", json!({"state": ended}));
+            self.report(pod, "Failed", json!({"state": ended}));
+            return;
         }
-        let last =
-            pod["status"]["initContainerStatuses"].as_array().and_then(|all| all.last()?["restartCount"].as_u64());
-        let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
-        self.report(pod, "Pending", json!({"state": state, "lastState": ended, "restartCount": last.unwrap_or(0) + 1}));
+        let last_status = items(&pod["status"]["initContainerStatuses"]).last();
+        let restarts = last_status.and_then(|status| status["restartCount"].as_u64()).unwrap_or(0);
+        let waiting = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        self.report(pod, "Pending", json!({"state": waiting, "lastState": ended, "restartCount": restarts + 1}));
     }
 
     pub fn fail(&mut self, wanted: &str) -> &mut Self {
@@ -240,25 +250,62 @@ impl Bench {
 
     /// Lets pods succeed, but for those whose label contains `except`, until no more start.
     pub fn run_except(&mut self, except: &str) -> &mut Self {
+        self.run_those(|pod| !label(pod).contains(except))
+    }
+
+    /// Lets all pods succeed, until no more start.
+    pub fn run(&mut self) -> &mut Self {
+        self.run_those(|_| true)
+    }
+
+    fn run_those(&mut self, may_succeed: impl Fn(&Value) -> bool) -> &mut Self {
         for _ in 0..200 {
-            let due: Vec<_> = self.pods().into_iter().filter(|pod| !label(pod).contains(except)).collect();
+            let due: Vec<_> = self.pods().into_iter().filter(&may_succeed).collect();
             if due.is_empty() {
                 return self.wait(6);
             }
-            due.iter().for_each(|pod| self.succeed(pod));
+            for pod in &due {
+                self.succeed(pod);
+            }
             self.settle();
         }
         panic!("pods keep coming: {:?}", self.running());
     }
 
-    pub fn run(&mut self) -> &mut Self {
-        self.run_except("\0")
-    }
-
     /// Takes the stages that have succeeded on a node so far, as `<package>:<stage>`.
     pub fn history(&mut self, node: &str) -> Vec<String> {
-        let own = self.ran.extract_if(.., |pod| pod["spec"]["nodeName"] == node);
-        own.map(|pod| label(&pod)[node.len() + 1..].into()).collect()
+        self.ran.extract_if(.., |pod| node_of(pod) == node).map(|pod| stage_of(&pod)).collect()
+    }
+}
+
+/// What there is to see.
+impl Bench {
+    /// The nodes with a cordon or a stage pod.
+    pub fn at_work(&self) -> Vec<String> {
+        let pods = self.pods();
+        let has_pod = |node: &Value| pods.iter().any(|pod| node_of(pod) == name(node));
+        let all = self.sim.list(&nodes());
+        let busy = all.iter().filter(|node| node["spec"]["unschedulable"] == true || has_pod(node));
+        busy.map(|node| name(node).into()).collect()
+    }
+
+    /// The stage pods that are bound and have not ended.
+    pub fn pods(&self) -> Vec<Value> {
+        let is_live = |pod: &Value| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] != "Failed";
+        self.sim.list(&pods()).into_iter().filter(|pod| is_live(pod) && purpose(pod).is_some()).collect()
+    }
+
+    /// The [`label`] of each of those, sorted.
+    pub fn running(&self) -> Vec<String> {
+        let mut labels: Vec<_> = self.pods().iter().map(label).collect();
+        labels.sort();
+        labels
+    }
+
+    /// The running pod with this [`label`].
+    pub fn pod(&self, wanted: &str) -> Value {
+        let found = self.pods().into_iter().find(|pod| label(pod) == wanted);
+        found.unwrap_or_else(|| panic!("no {wanted} in {:?}", self.running()))
     }
 
     pub fn node(&self, name: &str) -> Value {
@@ -279,12 +326,11 @@ impl Bench {
 
     /// `<package>|<version> <stage>/<state>` for each entry of `r`.
     pub fn entries(&self, node: &str) -> Vec<String> {
-        let state: Value = serde_json::from_str(&self.annotation(node, "nodeState_r").unwrap_or("{}".into())).unwrap();
-        state
-            .as_object()
-            .unwrap()
+        let Some(state) = self.annotation(node, "nodeState_r") else { return Vec::new() };
+        let entries: serde_json::Map<String, Value> = serde_json::from_str(&state).unwrap();
+        entries
             .iter()
-            .map(|(key, one)| format!("{key} {}/{}", text(&one["stage"]), text(&one["state"])))
+            .map(|(key, entry)| format!("{key} {}/{}", text(&entry["stage"]), text(&entry["state"])))
             .collect()
     }
 
@@ -311,36 +357,22 @@ impl Bench {
 
     /// `<type> <reason> <kind>` of every Event.
     pub fn events(&self) -> Vec<String> {
-        let all = self.sim.list(&ApiResource::erase::<Event>(&()));
-        all.iter()
-            .map(|one| {
-                format!("{} {} {}", text(&one["type"]), text(&one["reason"]), text(&one["involvedObject"]["kind"]))
-            })
-            .collect()
+        let describe = |event: &Value| {
+            let about = text(&event["involvedObject"]["kind"]);
+            format!("{} {} {about}", text(&event["type"]), text(&event["reason"]))
+        };
+        self.sim.list(&ApiResource::erase::<Event>(&())).iter().map(describe).collect()
     }
 
-    /// The sum of a gauge's samples that have a label with this value.
+    /// The sum of a gauge's samples that have a label with this value. `None` if there are none.
     pub fn gauge(&self, name: &str, value: &str) -> Option<i64> {
-        let gauges = self
-            .sim
-            .gauges()
-            .into_iter()
-            .filter(|one| one.name == name && one.labels.iter().any(|(_, own)| own == value));
-        gauges.map(|one| one.value).reduce(|a, b| a + b)
+        let mut samples = self.sim.gauges();
+        samples.retain(|sample| sample.name == name && sample.labels.iter().any(|(_, label)| label == value));
+        (!samples.is_empty()).then(|| samples.iter().map(|sample| sample.value).sum())
     }
 
-    /// A running pod in `default`, with `extra` merged in.
-    pub fn workload(&mut self, name: &str, node: &str, extra: &str) {
-        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default"},
-                             "spec": {"nodeName": node, "containers": []}, "status": {"phase": "Running"}});
-        json_patch::merge(&mut pod, &yaml(extra));
-        self.sim.put(pod);
-    }
-
+    /// The names of the pods that are not stage pods.
     pub fn workloads(&self) -> Vec<String> {
         self.sim.list(&pods()).iter().filter(|pod| purpose(pod).is_none()).map(|pod| name(pod).into()).collect()
     }
 }
-
-pub const NONE: [&str; 0] = [];
-pub const REBOOTING: &str = "packages: {aa: {interrupt: {type: reboot}}}";

@@ -18,9 +18,11 @@ packages:
     gracefulShutdown: 1m30.5s
     resources: {cpuRequest: 1, cpuLimit: 4000m, memoryRequest: 1Gi, memoryLimit: 2Gi}",
     );
-    let (pod, uid) = (bench.pod("n0 tuning:apply"), bench.object("r")["metadata"]["uid"].clone());
-    let (meta, spec, dir) =
-        (&pod["metadata"], &pod["spec"], format!("/var/lib/skyhook/r/tuning-1.2.0-{}-1", text(&uid)));
+    let pod = bench.pod("n0 tuning:apply");
+    let uid = bench.object("r")["metadata"]["uid"].clone();
+    let dir = format!("/var/lib/skyhook/r/tuning-1.2.0-{}-1", text(&uid));
+
+    let meta = &pod["metadata"];
     assert_eq!(meta["name"], "r-tuning-1-2-0-apply-n0-95755e27");
     assert_eq!(meta["labels"]["skyhook.nvidia.com/package"], "tuning-1.2.0");
     let purpose = r#"{"name":"tuning","version":"1.2.0","skyhook":"r","stage":"apply","image":"example.com/tuning"}"#;
@@ -29,6 +31,8 @@ packages:
         (&meta["ownerReferences"][0]["uid"], &meta["ownerReferences"][0]["blockOwnerDeletion"]),
         (&uid, &json!(true))
     );
+
+    let spec = &pod["spec"];
     let fields = ["restartPolicy", "hostPID", "hostNetwork", "terminationGracePeriodSeconds", "imagePullSecrets"];
     assert_eq!(json!(fields.map(|field| &spec[field])), json!(["OnFailure", true, true, 90, [{"name": "pull"}]]));
     let tolerated: Vec<_> = spec["tolerations"].as_array().unwrap().iter().map(|one| text(&one["key"])).collect();
@@ -48,7 +52,8 @@ packages:
         .map(|one| format!("{}={}", text(&one["name"]), text(&one["value"])))
         .collect();
     let id = format!("SKYHOOK_RESOURCE_ID=r-{}-1_tuning_1.2.0", text(&uid));
-    let (logs, root) = ("SKYHOOK_LOG_DIR=/var/log/skyhook/r", "SKYHOOK_ROOT_DIR=/var/lib/skyhook/r");
+    let logs = "SKYHOOK_LOG_DIR=/var/log/skyhook/r";
+    let root = "SKYHOOK_ROOT_DIR=/var/lib/skyhook/r";
     assert_eq!(env, ["MODE=$(rm -rf) fast", logs, root, "COPY_RESOLV=false", &id, "SKYHOOK_NODE_ORDER=0"]);
     assert_eq!(
         init["resources"],

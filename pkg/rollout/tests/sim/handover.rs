@@ -46,9 +46,8 @@ fn finished_running_and_rebooting_nodes_go_on_under_either_prefix() {
         left(&mut bench, theirs, "n2", "interrupt", "in_progress", true);
         // Marked by an edit that ignored the budget, but never started.
         left(&mut bench, theirs, "n3", "config", "in_progress", false);
-        [("n1", "config"), ("n2", "interrupt")]
-            .into_iter()
-            .for_each(|(node, stage)| bench.sim.put(peers_pod(theirs, node, stage)));
+        bench.sim.put(peers_pod(theirs, "n1", "config"));
+        bench.sim.put(peers_pod(theirs, "n2", "interrupt"));
         bench.apply(&format!("{{interruptionBudget: {{count: 1}}, {REBOOTING}}}"));
         assert_eq!(bench.pods().iter().map(name).collect::<Vec<_>>(), ["peer-n1", "peer-n2"]);
         assert_eq!((bench.at_work(), bench.node_status("n3")), (vec!["n1".into(), "n2".into()], "waiting".into()));
@@ -65,17 +64,15 @@ fn finished_running_and_rebooting_nodes_go_on_under_either_prefix() {
         bench.run();
         assert_eq!(["n0", "n1", "n2", "n3", "n4"].map(|node| bench.history(node).len()), [0, 3, 2, 3, 4]);
         assert_eq!((bench.status(), bench.at_work().len()), ("complete".into(), 0));
-        assert!(!bench.node("n1")["metadata"].to_string().contains(if kind == SKYHOOK {
-            "nodewright.nvidia.com"
-        } else {
-            "skyhook.nvidia.com"
-        }));
+        let other_prefix = if kind == SKYHOOK { "nodewright.nvidia.com" } else { "skyhook.nvidia.com" };
+        assert!(!bench.node("n1")["metadata"].to_string().contains(other_prefix));
     }
 }
 
 #[test]
 fn the_peers_jobs_are_waited_for_recorded_or_dropped() {
-    let (mut bench, jobs) = (Bench::new(NODEWRIGHT, 4), ApiResource::erase::<Job>(&()));
+    let mut bench = Bench::new(NODEWRIGHT, 4);
+    let jobs = ApiResource::erase::<Job>(&());
     let ended = |how: &str| json!({"conditions": [{"type": how, "status": "True"}], "failed": 4});
     for (node, suspend, status) in [
         ("n0", false, json!({})),
@@ -86,7 +83,13 @@ fn the_peers_jobs_are_waited_for_recorded_or_dropped() {
         left(&mut bench, NODEWRIGHT, node, "apply", "in_progress", false);
         let pod = peers_pod(NODEWRIGHT, node, "apply");
         let spec = json!({"suspend": suspend, "template": {"metadata": pod["metadata"], "spec": pod["spec"]}});
-        bench.sim.put(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": pod["metadata"], "spec": spec, "status": status}));
+        bench.sim.put(json!({
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": pod["metadata"],
+            "spec": spec,
+            "status": status,
+        }));
     }
     bench.apply("packages: {aa: {}}").wait(600);
     assert_eq!(
@@ -125,7 +128,8 @@ fn a_nodewright_supersedes_its_skyhook_even_in_one_commit() {
         if delete_first {
             bench.sim.delete(&SKYHOOK.resource(), &ObjectId::cluster("r"));
         }
-        bench.wait(5).kind = NODEWRIGHT;
+        bench.wait(5);
+        bench.kind = NODEWRIGHT;
         bench.apply(&SPEC.replace("one", "two")).wait(20).run();
         assert_eq!((bench.history("n0").len(), bench.status(), bench.entries("n0").len()), (0, "complete".into(), 1));
         assert_eq!(bench.config_map("r-aa-1")["metadata"]["ownerReferences"][0]["kind"], "NodeWright");
@@ -140,7 +144,9 @@ fn a_nodewright_supersedes_its_skyhook_even_in_one_commit() {
 #[test]
 fn state_under_both_prefixes_is_never_merged() {
     let mut bench = Bench::new(NODEWRIGHT, 2);
-    ["n0", "n1"].into_iter().for_each(|node| left(&mut bench, SKYHOOK, node, "config", "complete", false));
+    for node in ["n0", "n1"] {
+        left(&mut bench, SKYHOOK, node, "config", "complete", false);
+    }
     left(&mut bench, NODEWRIGHT, "n0", "apply", "complete", false);
     bench.annotate("n1", "nodeState_r", Some("{}")).apply("packages: {aa: {}}");
     assert_eq!(bench.running(), ["n0 aa:config"]);

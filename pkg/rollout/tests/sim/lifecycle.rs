@@ -72,23 +72,14 @@ fn the_budget_binds_upgrades_config_edits_reruns_and_uninstalls() {
             (vec!["aa|1 post-interrupt/complete".into(), "aa|2 upgrade/in_progress".into()], "waiting".into())
         );
         bench.run().apply("packages: {aa: {configMap: {f: two}, configInterrupts: {f: {type: reboot}}}}").run();
+        let reset = json!({"metadata": {"annotations": {kind.key("nodeState_r"): null}}});
         for index in 0..16 {
-            bench.sim.patch(
-                &nodes(),
-                &ObjectId::cluster(&format!("n{index}")),
-                &json!({"metadata": {"annotations": {kind.key("nodeState_r"): null}}}),
-            );
+            bench.sim.patch(&nodes(), &ObjectId::cluster(&format!("n{index}")), &reset);
         }
         bench.settle().run().apply(UNINSTALL).run();
         assert_eq!((bench.peak, bench.status(), bench.entries("n9").len()), (4, "complete".into(), 0));
-        assert_eq!(
-            bench
-                .history("n9")
-                .iter()
-                .filter(|stage| stage.ends_with(":interrupt") || stage.ends_with("l-interrupt"))
-                .count(),
-            5
-        );
+        let is_interrupt = |stage: &&String| stage.ends_with(":interrupt") || stage.ends_with(":uninstall-interrupt");
+        assert_eq!(bench.history("n9").iter().filter(is_interrupt).count(), 5);
     }
 }
 
@@ -132,12 +123,8 @@ fn a_fix_reaches_a_failing_node_and_others_still_apply_first() {
 #[test]
 fn a_config_map_that_is_edited_or_deleted_by_hand_is_restored_and_runs_nothing() {
     let mut bench = Bench::new(SKYHOOK, 1);
-    bench
-        .apply("packages: {aa: {interrupt: {type: reboot}, configMap: {f: one}}}")
-        .run()
-        .apply("packages: {aa: {configMap: {f: two}}}")
-        .run()
-        .history("n0");
+    bench.apply("packages: {aa: {interrupt: {type: reboot}, configMap: {f: one}}}").run();
+    bench.apply("packages: {aa: {configMap: {f: two}}}").run().history("n0");
     let config = ObjectId::namespaced("skyhook", "r-aa-1");
     bench.sim.patch(&config_maps(), &config, &json!({"data": {"f": "meddled", "g": "more"}}));
     assert_eq!(bench.settle().config_map("r-aa-1")["data"], json!({"f": "two"}));
@@ -170,7 +157,8 @@ fn an_uninstall_starts_from_a_failure_and_always_ends_its_cycle() {
 #[test]
 fn a_cancelled_uninstall_reinstalls_only_where_it_had_begun() {
     let mut bench = Bench::new(SKYHOOK, 2);
-    bench.apply("interruptionBudget: {count: 1}").apply(REMOVABLE).run().ran.clear();
+    bench.apply("interruptionBudget: {count: 1}").apply(REMOVABLE).run();
+    bench.ran.clear();
     bench.apply(UNINSTALL).apply("packages: {aa: {uninstall: {apply: false}}}").run();
     assert_eq!((bench.history("n0").len(), bench.history("n1").len(), bench.status()), (4, 0, "complete".into()));
 }

@@ -10,24 +10,19 @@ const GUARDED: &str = "packages: {aa: {interrupt: {type: reboot}, uninstall: {en
 /// Two nodes that a config update has left at `config/complete`, with no interrupt owed.
 fn updated() -> Bench {
     let mut bench = Bench::new(SKYHOOK, 2);
-    bench
-        .apply("interruptionBudget: {count: 1}")
-        .apply(&GUARDED.replace("two", "one"))
-        .run()
-        .apply(GUARDED)
-        .run()
-        .ran
-        .clear();
+    bench.apply("interruptionBudget: {count: 1}").apply(&GUARDED.replace("two", "one")).run();
+    bench.apply(GUARDED).run();
+    bench.ran.clear();
     bench
 }
 
 #[test]
 fn losing_the_keys_of_a_config_update_reboots_nothing() {
     let unguarded = GUARDED.replace("true", "false");
-    let edits: [&dyn Fn(&mut Bench); 3] = [
-        &|bench| _ = bench.apply("packages: {aa: null}").apply(GUARDED),
-        &|bench| _ = bench.apply(&unguarded).apply("packages: {aa: null}").apply(&unguarded),
-        &|bench| _ = bench.apply(&unguarded).delete("r").apply(&unguarded),
+    let edits: [&dyn Fn(&mut Bench) -> &mut Bench; 3] = [
+        &|bench| bench.apply("packages: {aa: null}").apply(GUARDED),
+        &|bench| bench.apply(&unguarded).apply("packages: {aa: null}").apply(&unguarded),
+        &|bench| bench.apply(&unguarded).delete("r").apply(&unguarded),
     ];
     for edit in edits {
         let mut bench = updated();
@@ -100,11 +95,8 @@ fn an_edit_during_a_reapplied_reboot_keeps_its_resource_id() {
 fn a_result_survives_state_that_is_unreadable_for_a_while() {
     let mut bench = Bench::new(SKYHOOK, 1);
     let state = bench.apply("packages: {aa: {}}").annotation("n0", "nodeState_r");
-    bench.annotate("n0", "nodeState_r", Some("{")).finish("n0 aa:apply").annotate(
-        "n0",
-        "nodeState_r",
-        state.as_deref(),
-    );
+    bench.annotate("n0", "nodeState_r", Some("{")).finish("n0 aa:apply");
+    bench.annotate("n0", "nodeState_r", state.as_deref());
     assert_eq!(bench.running(), ["n0 aa:config"]);
 }
 
