@@ -69,13 +69,22 @@ impl Strategy {
         parameters
     }
 
-    /// Its name in metrics, and its rank where a node matches several compartments: safest first.
-    pub fn rank(strategy: Option<Self>) -> (u8, &'static str) {
+    /// Its name in metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fixed(_) => "fixed",
+            Self::Linear(_) => "linear",
+            Self::Exponential(_) => "exponential",
+        }
+    }
+
+    /// Decides where a node goes that matches several compartments: the safest has the lowest rank.
+    pub fn rank(strategy: Option<Self>) -> u8 {
         match strategy {
-            Some(Self::Fixed(_)) => (0, "fixed"),
-            Some(Self::Linear(_)) => (1, "linear"),
-            Some(Self::Exponential(_)) => (2, "exponential"),
-            None => (3, "unknown"),
+            Some(Self::Fixed(_)) => 0,
+            Some(Self::Linear(_)) => 1,
+            Some(Self::Exponential(_)) => 2,
+            None => 3,
         }
     }
 }

@@ -110,7 +110,7 @@ fn compartments(rollout: &RolloutView<'_>, ledger: &Ledger, totals: &Totals<'_>)
 
     let mut gauges = Vec::new();
     for (name, limits) in rollout.compartments() {
-        let strategy = if policy.is_some() { Strategy::rank(limits.strategy).1 } else { "fixed" };
+        let strategy = if policy.is_some() { limits.strategy.map_or("unknown", Strategy::name) } else { "fixed" };
         for gauge in compartment(&statuses[name]) {
             let gauge = gauge.label("policy_name", policy_name).label("compartment_name", name);
             gauges.push(gauge.label("strategy", strategy));
