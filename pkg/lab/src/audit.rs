@@ -23,46 +23,54 @@ pub struct Request {
 }
 
 impl Request {
+    fn of(event: &Value) -> Self {
+        let resource = text(&event["objectRef"]["resource"]);
+        let resource = match event["objectRef"]["subresource"].as_str() {
+            Some(subresource) => format!("{resource}/{subresource}"),
+            None => resource.into(),
+        };
+        Self {
+            user: text(&event["user"]["username"]).into(),
+            verb: text(&event["verb"]).into(),
+            resource,
+            uri: text(&event["requestURI"]).into(),
+            code: event["responseStatus"]["code"].as_u64().unwrap_or(0),
+        }
+    }
+
     pub fn is_lease(&self) -> bool {
         self.resource == "leases"
     }
 
     /// A write to anything but a Lease.
     pub fn is_work(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list" | "watch")
-            && !self.is_lease()
-            && !self.resource.ends_with("reviews")
+        !self.is_read() && !self.is_lease()
+    }
+
+    /// A review of permissions is created, but stores nothing.
+    fn is_read(&self) -> bool {
+        matches!(self.verb.as_str(), "get" | "list" | "watch") || self.resource.ends_with("reviews")
     }
 }
 
 /// Reads what has been logged since it was made.
 pub struct Audit {
     path: PathBuf,
-    from: u64,
+    offset: u64,
 }
 
 impl Audit {
     pub fn from_now(path: PathBuf) -> Self {
-        Self { from: path.metadata().map_or(0, |meta| meta.len()), path }
+        let offset = path.metadata().map_or(0, |metadata| metadata.len());
+        Self { path, offset }
     }
 
     pub fn requests(&self) -> Result<Vec<Request>> {
         let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(self.from))?;
+        file.seek(SeekFrom::Start(self.offset))?;
+        // The first and the last line may be cut short.
         let events = BufReader::new(file).lines().filter_map(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
-        // A watch is logged twice. Its start is the request.
-        let requests =
-            events.filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted")).map(|event| {
-                let parts = ["resource", "subresource"].map(|part| text(&event["objectRef"][part]));
-                Request {
-                    user: text(&event["user"]["username"]).into(),
-                    verb: text(&event["verb"]).into(),
-                    resource: parts.join("/").trim_end_matches('/').into(),
-                    uri: text(&event["requestURI"]).into(),
-                    code: event["responseStatus"]["code"].as_u64().unwrap_or(0),
-                }
-            });
-        Ok(requests.collect())
+        Ok(events.filter(stands_for_its_request).map(|event| Request::of(&event)).collect())
     }
 
     /// Writes to anything but Leases, by verb and resource.
@@ -73,4 +81,10 @@ impl Audit {
         }
         Ok(counts)
     }
+}
+
+/// A watch is logged twice, and counts when it starts. All else counts when it ends.
+fn stands_for_its_request(event: &Value) -> bool {
+    let is_start = event["stage"] == "ResponseStarted";
+    if event["verb"] == "watch" { is_start } else { !is_start }
 }

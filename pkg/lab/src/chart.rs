@@ -5,18 +5,21 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::{
-    NAMESPACE,
     assets::{KUBERNETES, Sources},
+    checkout::{NAMESPACE, workspace},
     process::run,
-    workspace,
 };
 
 /// `helm VERB` for the release `shoal`, with these `--set` values.
 pub fn helm(verb: &str, values: &[&str]) -> Result<Command> {
     let mut helm = Command::new(Sources::from_env()?.helm()?);
     helm.args([verb, "shoal", "--namespace", NAMESPACE]);
-    helm.args((verb != "uninstall").then(|| workspace().join("deploy/chart")));
-    helm.args(values.iter().flat_map(|value| ["--set", value]));
+    if verb != "uninstall" {
+        helm.arg(workspace().join("deploy/chart"));
+    }
+    for value in values {
+        helm.args(["--set", value]);
+    }
     Ok(helm)
 }
 

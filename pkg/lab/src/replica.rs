@@ -1,14 +1,17 @@
-//! A shoal process, and what its `/metrics` say.
+//! A shoal process.
 
-use std::collections::BTreeSet;
+use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+pub use crate::metrics::Metrics;
 use crate::{
-    eventually,
     process::{Process, Signal},
     proxy::Proxy,
+    wait::eventually,
 };
+
+const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Replica {
     pub identity: String,
@@ -20,11 +23,7 @@ pub struct Replica {
 
 /// The body of a page on loopback.
 pub async fn http_get(url: String) -> Result<String> {
-    let agent = ureq::Agent::config_builder()
-        .proxy(None)
-        .timeout_global(Some(std::time::Duration::from_secs(5)))
-        .build()
-        .new_agent();
+    let agent = ureq::Agent::config_builder().proxy(None).timeout_global(Some(HTTP_TIMEOUT)).build().new_agent();
     tokio::task::spawn_blocking(move || Ok(agent.get(url).call()?.into_body().read_to_string()?)).await?
 }
 
@@ -33,15 +32,19 @@ impl Replica {
         http_get(format!("http://{}{path}", self.address)).await
     }
 
+    /// Waits until it is ready. Fails at once if it exits.
     pub async fn ready(&mut self) -> Result<()> {
-        let exited = eventually("a replica to be ready", async || match self.process.exited() {
-            Some(status) => Ok(Some(status)),
-            None => self.get("/readyz").await.map(|_| None),
-        });
-        match exited.await? {
-            Some(status) => bail!("{} ended with {status}: {}", self.identity, self.process.log_tail()),
-            None => Ok(()),
+        eventually("a replica to be ready", async || {
+            if self.process.exited().is_none() {
+                self.get("/readyz").await?;
+            }
+            Ok(())
+        })
+        .await?;
+        if let Some(status) = self.process.exited() {
+            bail!("{} ended with {status}: {}", self.identity, self.process.log_tail());
         }
+        Ok(())
     }
 
     pub async fn metrics(&self) -> Result<Metrics> {
@@ -55,9 +58,7 @@ impl Replica {
     /// Sends SIGTERM, and waits for a clean exit.
     pub async fn stop(&mut self) -> Result<()> {
         self.process.signal(Signal::SIGTERM)?;
-        let status =
-            eventually("a replica to exit", async || self.process.exited().ok_or(anyhow::anyhow!("it is running")))
-                .await?;
+        let status = eventually("a replica to exit", async || self.process.exited().context("it is running")).await?;
         ensure!(status.success(), "{} ended with {status}: {}", self.identity, self.process.log_tail());
         Ok(())
     }
@@ -66,44 +67,5 @@ impl Replica {
     /// If the lab was started without proxies.
     pub fn proxy(&self) -> &Proxy {
         self.proxy.as_ref().expect("the lab has no proxies")
-    }
-}
-
-/// A scrape, in the Prometheus text format.
-#[derive(Clone, Debug, Default)]
-pub struct Metrics(pub String);
-
-impl Metrics {
-    /// The labels and value of each sample of a metric.
-    pub fn samples<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, f64)> {
-        let samples = self.0.lines().filter_map(move |line| line.strip_prefix(name)?.rsplit_once(' '));
-        samples
-            .filter(|(labels, _)| labels.is_empty() || labels.starts_with('{'))
-            .filter_map(|(labels, value)| Some((labels, value.parse().ok()?)))
-    }
-
-    pub fn sum(&self, name: &str) -> f64 {
-        self.sum_where(name, "")
-    }
-
-    /// The sum over samples whose labels contain `part`.
-    pub fn sum_where(&self, name: &str, part: &str) -> f64 {
-        self.samples(name).filter(|(labels, _)| labels.contains(part)).fold(0.0, |sum, (_, value)| sum + value)
-    }
-
-    fn shards(&self, name: &str) -> BTreeSet<u16> {
-        self.samples(name)
-            .filter_map(|(labels, _)| labels.split_once("shard=\"")?.1.split('"').next()?.parse().ok())
-            .collect()
-    }
-
-    /// The shards that it may write for now.
-    pub fn owned(&self) -> BTreeSet<u16> {
-        self.shards("shoal_shard_owner")
-    }
-
-    /// The owned shards whose caches are synced, so that passes run.
-    pub fn working(&self) -> BTreeSet<u16> {
-        self.shards("shoal_shard_objects")
     }
 }

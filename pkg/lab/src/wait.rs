@@ -7,6 +7,8 @@ use tokio::time::{Instant, sleep};
 
 /// Generous, because it only bounds how long a failure takes to show.
 const PATIENCE: Duration = Duration::from_secs(120);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Polls until `check` succeeds. Its last error says what was still wrong.
 pub async fn within<T>(patience: Duration, what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
@@ -15,11 +17,16 @@ pub async fn within<T>(patience: Duration, what: &str, mut check: impl AsyncFnMu
         match check().await {
             Ok(value) => return Ok(value),
             Err(error) if start.elapsed() > patience => bail!("waited {patience:?} for {what}: {error:#}"),
-            Err(_) => sleep((start.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(250))).await,
+            Err(_) => sleep(pause_after(start.elapsed())).await,
         }
     }
 }
 
 pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     within(PATIENCE, what, check).await
+}
+
+/// A short wait ends promptly, and a long one costs little.
+fn pause_after(waited: Duration) -> Duration {
+    (waited / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
 }

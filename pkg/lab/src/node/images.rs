@@ -10,7 +10,8 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::{process::run, workspace};
+use super::machine::ctr;
+use crate::{checkout::workspace, process::run};
 
 /// BusyBox, with this machine's shell, cp and C library.
 pub const BASE: &str = "localhost/base:1";
@@ -26,10 +27,11 @@ fn buildah() -> Command {
 
 /// Builds the Dockerfile in `context`.
 pub fn build(name: &str, context: &Path, flags: &[String]) -> Result<()> {
+    let mut command = buildah();
+    command.args(["build", "--pull=never", "--network=host", "-t", name]);
     // buildah's default limits are above what an unprivileged machine may grant.
-    let limits = ["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"];
-    run(buildah().args(["build", "--pull=never", "--network=host", "-t", name]).args(limits).args(flags).arg(context))
-        .map(drop)
+    command.args(["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"]);
+    run(command.args(flags).arg(context)).map(drop)
 }
 
 /// Makes a built image available to pods.
@@ -37,11 +39,11 @@ pub fn load(name: &str) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let archive = scratch.path().join("image.tar");
     run(buildah().args(["push", name, &format!("docker-archive:{}:{name}", archive.display())]))?;
-    run(super::ctr().args(["images", "import"]).arg(archive)).map(drop)
+    run(ctr().args(["images", "import"]).arg(archive)).map(drop)
 }
 
 pub fn tag(name: &str, other: &str) -> Result<()> {
-    run(super::ctr().args(["images", "tag", name, other])).map(drop)
+    run(ctr().args(["images", "tag", name, other])).map(drop)
 }
 
 /// `base`, the files that `fill` puts into a directory, and some more lines of Dockerfile.
@@ -61,36 +63,44 @@ fn copy_libraries(file: &Path, root: &Path) -> Result<()> {
     run(Command::new("cp").args(["--dereference", "--parents"]).args(libraries).arg(root)).map(drop)
 }
 
-/// Builds [`BASE`] and [`PAUSE`].
+/// Builds and loads [`BASE`] and [`PAUSE`].
 pub(super) fn build_bases() -> Result<()> {
     fs::create_dir_all("/etc/containers")?;
     fs::write("/etc/containers/policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#)?;
     fs::write("/etc/containers/containers.conf", "[engine]\nhelper_binaries_dir = ['/usr/lib/podman']\n")?;
-    let program = PathBuf::from(env::var_os("BUSYBOX").context("BUSYBOX is not set")?);
-    let busybox = |root: &Path| {
-        fs::create_dir(root.join("bin"))?;
-        fs::copy(&program, root.join("bin/busybox"))?;
-        run(Command::new(&program).arg("--list"))?
-            .lines()
-            .filter(|applet| *applet != "busybox")
-            .try_for_each(|applet| symlink("busybox", root.join("bin").join(applet)))?;
-        anyhow::Ok(())
-    };
-    from_files(PAUSE, "scratch", busybox, r#"ENTRYPOINT ["/bin/sh", "-c", "trap exit TERM; sleep 1000000 & wait"]"#)?;
-    let with_libc = |root: &Path| {
-        busybox(root)?;
-        // Debian's BusyBox has a cp that will not replace a link, which a package's second stage
-        // needs, and a shell that prefers it to any other.
-        for name in ["cp", "sh"] {
-            let (own, copy) = (Path::new("/usr/bin").join(name), root.join("bin").join(name));
-            fs::remove_file(&copy)?;
-            fs::copy(&own, copy)?;
-            copy_libraries(&own, root)?;
+
+    let wait_for_ever = r#"ENTRYPOINT ["/bin/sh", "-c", "trap exit TERM; sleep 1000000 & wait"]"#;
+    from_files(PAUSE, "scratch", add_busybox, wait_for_ever)?;
+    from_files(BASE, "scratch", add_busybox_and_libc, "")?;
+    load(PAUSE)?;
+    load(BASE)
+}
+
+fn add_busybox(root: &Path) -> Result<()> {
+    let busybox = PathBuf::from(env::var_os("BUSYBOX").context("BUSYBOX is not set")?);
+    let bin = root.join("bin");
+    fs::create_dir(&bin)?;
+    fs::copy(&busybox, bin.join("busybox"))?;
+    for applet in run(Command::new(&busybox).arg("--list"))?.lines() {
+        if applet != "busybox" {
+            symlink("busybox", bin.join(applet))?;
         }
-        copy_libraries(&env::current_exe()?, root)
-    };
-    from_files(BASE, "scratch", with_libc, "")?;
-    [PAUSE, BASE].into_iter().try_for_each(load)
+    }
+    Ok(())
+}
+
+fn add_busybox_and_libc(root: &Path) -> Result<()> {
+    add_busybox(root)?;
+    // Debian's BusyBox has a cp that will not replace a link, which a package's second stage
+    // needs, and a shell that prefers it to any other.
+    for name in ["cp", "sh"] {
+        let own = Path::new("/usr/bin").join(name);
+        let copy = root.join("bin").join(name);
+        fs::remove_file(&copy)?;
+        fs::copy(&own, copy)?;
+        copy_libraries(&own, root)?;
+    }
+    copy_libraries(&env::current_exe()?, root)
 }
 
 /// Builds and loads `base` with this machine's NGINX added.
@@ -107,24 +117,37 @@ pub fn add_nginx(name: &str, base: &str) -> Result<()> {
 /// Builds the project's Dockerfile. The stand-in for the Rust image borrows this machine's
 /// toolchain, and the dependencies that it has already compiled.
 pub fn build_shoal(name: &str) -> Result<()> {
-    let [sysroot, home, target] = ["SYSROOT", "CARGO_HOME", "CARGO_TARGET_DIR"].map(env::var);
-    let (sysroot, home, target) = (sysroot?, home?, target?);
-    let skeleton = |root: &Path| {
-        ["bin", "lib", "lib64"].into_iter().try_for_each(|link| symlink(format!("usr/{link}"), root.join(link)))?;
-        ["tmp", "etc/ssl/certs"].into_iter().try_for_each(|directory| fs::create_dir_all(root.join(directory)))?;
-        Ok(fs::write(root.join("etc/ssl/certs/ca-certificates.crt"), "")?)
-    };
+    let sysroot = env::var("SYSROOT")?;
+    let home = env::var("CARGO_HOME")?;
+    let target = env::var("CARGO_TARGET_DIR")?;
     let variables =
         format!("ENV PATH={sysroot}/bin:/usr/bin CARGO_HOME={home} CARGO_TARGET_DIR={target} CARGO_NET_OFFLINE=true");
-    from_files(BUILDER, "scratch", skeleton, &variables)?;
+    from_files(BUILDER, "scratch", add_skeleton, &variables)?;
 
     let borrowed =
         ["/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/etc/alternatives", &sysroot, &home];
-    let borrowed =
-        borrowed.into_iter().filter(|path| Path::new(path).exists()).map(|path| format!("--volume={path}:{path}:ro"));
-    let arguments = [("BUILD_IMAGE", BUILDER), ("RUN_IMAGE", BASE), ("PROFILE", "dev")];
-    let arguments = arguments.map(|(name, value)| format!("--build-arg={name}={value}"));
-    let flags: Vec<_> = borrowed.chain(arguments).chain([format!("--volume={target}:{target}:O")]).collect();
+    let mut flags = Vec::new();
+    for path in borrowed.into_iter().filter(|path| Path::new(path).exists()) {
+        flags.push(format!("--volume={path}:{path}:ro"));
+    }
+    flags.extend([
+        format!("--build-arg=BUILD_IMAGE={BUILDER}"),
+        format!("--build-arg=RUN_IMAGE={BASE}"),
+        "--build-arg=PROFILE=dev".into(),
+        // As an overlay, so that the build changes nothing in it.
+        format!("--volume={target}:{target}:O"),
+    ]);
     build(name, workspace(), &flags)?;
     load(name)
+}
+
+/// What the builder needs beside the directories that it borrows.
+fn add_skeleton(root: &Path) -> Result<()> {
+    for link in ["bin", "lib", "lib64"] {
+        symlink(format!("usr/{link}"), root.join(link))?;
+    }
+    for directory in ["tmp", "etc/ssl/certs"] {
+        fs::create_dir_all(root.join(directory))?;
+    }
+    Ok(fs::write(root.join("etc/ssl/certs/ca-certificates.crt"), "")?)
 }

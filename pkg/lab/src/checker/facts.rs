@@ -1,0 +1,101 @@
+//! What the checker reads from a Node or a pod.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::{
+    api::{items, text},
+    fleet::{StagePod, WORKLOAD_LABEL, variable},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Facts {
+    Node(NodeFacts),
+    Stage(StageFacts),
+    Workload { node: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct NodeFacts {
+    pub unschedulable: bool,
+    pub boot_id: String,
+    /// The rollouts whose `cordon_` annotation it has.
+    pub cordons: Vec<String>,
+    /// By rollout, for those that it shows as complete.
+    pub complete: BTreeMap<String, Vec<FinishedPackage>>,
+    /// Some rollout has recorded a stage on it.
+    pub has_state: bool,
+}
+
+/// A package that a Node shows as complete.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct FinishedPackage {
+    pub name: String,
+    pub version: String,
+    pub last_stage: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct StageFacts {
+    pub purpose: StagePod,
+    pub succeeded: bool,
+    pub order: String,
+}
+
+impl Facts {
+    /// Every Node has some.
+    pub fn of_node(node: &Value) -> Option<Self> {
+        let mut complete = BTreeMap::new();
+        for (rollout, status) in by_rollout(node, "status_") {
+            if status == "complete" {
+                complete.insert(rollout.into(), finished_packages(node, rollout));
+            }
+        }
+        Some(Self::Node(NodeFacts {
+            unschedulable: node["spec"]["unschedulable"] == true,
+            boot_id: text(&node["status"]["nodeInfo"]["bootID"]).into(),
+            cordons: by_rollout(node, "cordon_").map(|(rollout, _)| rollout.into()).collect(),
+            complete,
+            has_state: by_rollout(node, "nodeState_").next().is_some(),
+        }))
+    }
+
+    /// `None` for a pod that is on no node, or is neither a package's nor a workload.
+    pub fn of_pod(pod: &Value) -> Option<Self> {
+        let node = pod["spec"]["nodeName"].as_str()?;
+        if !pod["metadata"]["labels"][WORKLOAD_LABEL].is_null() {
+            return Some(Self::Workload { node: node.into() });
+        }
+        let last_container = items(&pod["status"]["initContainerStatuses"]).last();
+        Some(Self::Stage(StageFacts {
+            purpose: StagePod::of(pod)?,
+            succeeded: last_container.is_some_and(|container| container["state"]["terminated"]["exitCode"] == 0),
+            order: variable(pod, "SKYHOOK_NODE_ORDER").into(),
+        }))
+    }
+}
+
+/// The rollout and the value of each annotation `<either kind>.nvidia.com/<prefix><rollout>`.
+fn by_rollout<'a>(node: &'a Value, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let annotations = node["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.filter_map(move |(key, value)| {
+        let (_, name) = key.split_once(".nvidia.com/")?;
+        Some((name.strip_prefix(prefix)?, text(value)))
+    })
+}
+
+fn finished_packages(node: &Value, rollout: &str) -> Vec<FinishedPackage> {
+    let Some((_, state)) = by_rollout(node, "nodeState_").find(|(name, _)| *name == rollout) else {
+        return Vec::new();
+    };
+    let entries: BTreeMap<String, Value> = serde_json::from_str(state).unwrap_or_default();
+    let finished = entries.values().filter(|entry| entry["state"] == "complete");
+    finished
+        .map(|entry| FinishedPackage {
+            name: text(&entry["name"]).into(),
+            version: text(&entry["version"]).into(),
+            last_stage: text(&entry["stage"]).into(),
+        })
+        .collect()
+}

@@ -1,0 +1,202 @@
+//! Replays what the watches showed, and says which invariants were broken.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    mem,
+};
+
+use super::{
+    facts::{Facts, NodeFacts, StageFacts},
+    host::Host,
+    log::Sighting,
+    rules::Rules,
+    verdict::{Run, Verdict, Violation},
+};
+use crate::fleet::StagePod;
+
+pub(super) fn judge(sightings: &[Sighting], rules: &Rules) -> Verdict {
+    let mut replay = Replay { rules: rules.clone(), ..Replay::default() };
+    for sighting in sightings {
+        match &sighting.facts {
+            Some(Facts::Node(node)) => replay.see_node(&sighting.name, node),
+            Some(Facts::Stage(stage)) => replay.see_stage(sighting, stage),
+            Some(Facts::Workload { node }) => replay.see_workload(&sighting.uid, node),
+            None => replay.see_deletion(sighting),
+        }
+    }
+    replay.into_verdict()
+}
+
+#[derive(Default)]
+struct Replay<'a> {
+    rules: Rules,
+    verdict: Verdict,
+    hosts_by_name: BTreeMap<&'a str, Host>,
+    /// The package pods that exist, as indexes into the verdict's runs.
+    runs_by_uid: HashMap<&'a str, usize>,
+    /// The UIDs of package pods whose node is gone. They touch no host.
+    stranded: BTreeSet<&'a str>,
+    workload_nodes_by_uid: HashMap<&'a str, &'a str>,
+    workloads_by_node: HashMap<&'a str, usize>,
+    at_work_by_rollout: HashMap<String, AtWork>,
+    /// The nodes that any rollout has cordoned.
+    disrupted: BTreeSet<&'a str>,
+}
+
+/// The nodes that one rollout has at work, each with how many pods and cordons make it so.
+type AtWork = BTreeMap<String, usize>;
+
+impl<'a> Replay<'a> {
+    fn see_node(&mut self, name: &'a str, facts: &NodeFacts) {
+        let host = self.hosts_by_name.entry(name).or_insert_with(|| Host::first_seen(name, facts));
+        let skipped = host.skipped_stages(facts);
+        let before = mem::replace(&mut host.facts, facts.clone());
+
+        self.count_reboots(name, &before, facts);
+        self.verdict.violations.extend(skipped);
+        for rollout in facts.cordons.iter().filter(|rollout| !before.cordons.contains(rollout)) {
+            self.begin_work(rollout, name);
+        }
+        for rollout in before.cordons.iter().filter(|rollout| !facts.cordons.contains(rollout)) {
+            self.end_work(rollout, name);
+        }
+        self.count_disruption(name, facts);
+    }
+
+    fn count_reboots(&mut self, name: &str, before: &NodeFacts, facts: &NodeFacts) {
+        let reboots = self.verdict.reboots.entry(name.into()).or_default();
+        if before.boot_id == facts.boot_id {
+            return;
+        }
+        *reboots += 1;
+        if !facts.unschedulable {
+            self.verdict.violations.push(Violation::UncordonedReboot { node: name.into() });
+        }
+    }
+
+    fn count_disruption(&mut self, name: &'a str, facts: &NodeFacts) {
+        if facts.cordons.is_empty() {
+            self.disrupted.remove(name);
+            return;
+        }
+        let is_new = self.disrupted.insert(name);
+        let nodes = self.disrupted.len();
+        self.verdict.peak_disrupted = self.verdict.peak_disrupted.max(nodes);
+        if is_new && exceeds(nodes, self.rules.disrupted) {
+            self.verdict.violations.push(Violation::TooManyDisrupted { nodes });
+        }
+    }
+
+    fn see_stage(&mut self, sighting: &'a Sighting, stage: &StageFacts) {
+        let uid = sighting.uid.as_str();
+        let pod = &stage.purpose;
+        if self.stranded.contains(uid) || !self.hosts_by_name.contains_key(pod.node.as_str()) {
+            self.stranded.insert(uid);
+            return;
+        }
+
+        let index = match self.runs_by_uid.get(uid) {
+            Some(index) => *index,
+            None => self.begin_run(sighting, stage),
+        };
+        let run = &mut self.verdict.runs[index];
+        if stage.succeeded
+            && run.succeeded.is_none()
+            && let Some(host) = self.hosts_by_name.get_mut(pod.node.as_str())
+        {
+            run.succeeded = Some(sighting.at);
+            host.succeeded.insert(pod.clone());
+        }
+    }
+
+    /// Returns the run's index.
+    fn begin_run(&mut self, sighting: &'a Sighting, stage: &StageFacts) -> usize {
+        let pod = &stage.purpose;
+        let violations = self.violations_by_starting(pod);
+        self.verdict.violations.extend(violations);
+        self.begin_work(&pod.rollout, &pod.node);
+
+        let index = self.verdict.runs.len();
+        let run = Run { pod: pod.clone(), order: stage.order.clone(), bound: sighting.at, succeeded: None };
+        self.verdict.runs.push(run);
+        self.runs_by_uid.insert(&sighting.uid, index);
+        index
+    }
+
+    fn violations_by_starting(&self, pod: &StagePod) -> Vec<Violation> {
+        let host = &self.hosts_by_name[pod.node.as_str()];
+        let needs_cordon = self.rules.cordon_first || pod.is_interrupt();
+        let has_workloads = self.workloads_by_node.get(pod.node.as_str()).is_some_and(|count| *count > 0);
+
+        let mut violations = Vec::new();
+        if host.succeeded.contains(pod) && !self.rules.reruns {
+            violations.push(Violation::Repeated(pod.clone()));
+        }
+        if needs_cordon && !host.facts.unschedulable {
+            violations.push(Violation::Uncordoned(pod.clone()));
+        }
+        if pod.is_interrupt() && has_workloads {
+            violations.push(Violation::Undrained(pod.clone()));
+        }
+        violations
+    }
+
+    fn see_workload(&mut self, uid: &'a str, node: &'a str) {
+        self.workload_nodes_by_uid.insert(uid, node);
+        *self.workloads_by_node.entry(node).or_default() += 1;
+    }
+
+    fn see_deletion(&mut self, sighting: &Sighting) {
+        let uid = sighting.uid.as_str();
+        if let Some(index) = self.runs_by_uid.remove(uid) {
+            let pod = self.verdict.runs[index].pod.clone();
+            self.end_work(&pod.rollout, &pod.node);
+        } else if let Some(node) = self.workload_nodes_by_uid.remove(uid) {
+            self.workloads_by_node.entry(node).and_modify(|count| *count -= 1);
+        } else if self.hosts_by_name.remove(sighting.name.as_str()).is_some() {
+            self.forget_node(&sighting.name);
+        }
+    }
+
+    /// A new node of this name is a new host, and the old one's pods are not on it.
+    fn forget_node(&mut self, name: &str) {
+        for at_work in self.at_work_by_rollout.values_mut() {
+            at_work.remove(name);
+        }
+        let its_pods = self.runs_by_uid.extract_if(|_, index| self.verdict.runs[*index].pod.node == name);
+        self.stranded.extend(its_pods.map(|(uid, _)| uid));
+        self.disrupted.remove(name);
+        self.verdict.reboots.remove(name);
+    }
+
+    /// A pod or a cordon of the rollout has reached the node (I7).
+    fn begin_work(&mut self, rollout: &str, node: &str) {
+        let at_work = self.at_work_by_rollout.entry(rollout.into()).or_default();
+        let is_new = !at_work.contains_key(node);
+        *at_work.entry(node.into()).or_default() += 1;
+
+        self.verdict.peak_at_work = self.verdict.peak_at_work.max(at_work.len());
+        if is_new && exceeds(at_work.len(), self.rules.budget) {
+            let nodes = at_work.keys().cloned().collect();
+            self.verdict.violations.push(Violation::Overspent { rollout: rollout.into(), nodes });
+        }
+    }
+
+    fn end_work(&mut self, rollout: &str, node: &str) {
+        let Some(at_work) = self.at_work_by_rollout.get_mut(rollout) else { return };
+        let Some(reasons) = at_work.get_mut(node) else { return };
+        *reasons -= 1;
+        if *reasons == 0 {
+            at_work.remove(node);
+        }
+    }
+
+    fn into_verdict(self) -> Verdict {
+        let cordoned = self.hosts_by_name.iter().filter(|(_, host)| host.facts.unschedulable);
+        Verdict { still_cordoned: cordoned.map(|(name, _)| name.to_string()).collect(), ..self.verdict }
+    }
+}
+
+fn exceeds(nodes: usize, limit: Option<usize>) -> bool {
+    limit.is_some_and(|limit| nodes > limit)
+}

@@ -1,0 +1,59 @@
+//! Simulated nodes, and one kubelet for them all. It runs nothing: it reports what pods would do.
+
+mod kubelet;
+mod nodes;
+mod pods;
+mod script;
+mod status;
+
+use std::{ops::Range, sync::Arc};
+
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::kubelet::Kubelet;
+pub use self::{
+    nodes::{POOL_LABEL, RACK_LABEL, SIMULATED_LABEL, node, node_index, node_name, node_path},
+    pods::{StagePod, WORKLOAD_LABEL, variable, workload},
+    script::{Behaviour, Timing},
+};
+use crate::api::Api;
+
+pub struct Fleet {
+    api: Api,
+    kubelet: Arc<Kubelet>,
+    _watch: AbortOnDropHandle<Result<()>>,
+}
+
+impl Fleet {
+    pub async fn start(api: Api, timing: Timing) -> Result<Self> {
+        let kubelet = Arc::new(Kubelet::new(api.clone(), timing));
+        let watch = kubelet.clone().watch_pods().await?;
+        Ok(Self { api, kubelet, _watch: watch })
+    }
+
+    /// Decides what package pods do from now on, those that hang or fail included.
+    pub fn script(&self, script: impl Fn(&StagePod) -> Behaviour + Send + Sync + 'static) {
+        self.kubelet.follow_script(Arc::new(script));
+    }
+
+    pub async fn add_nodes(&self, indexes: Range<usize>) -> Result<()> {
+        self.api.create_all(indexes.map(node)).await
+    }
+
+    /// Gives each of these nodes one pod that a drain must evict.
+    pub async fn add_workloads(&self, indexes: Range<usize>) -> Result<()> {
+        self.api.create_all(indexes.map(|index| workload(&format!("app-{index}"), index))).await
+    }
+
+    /// A status update that changes nothing but a timestamp.
+    pub async fn heartbeat(&self, index: usize) -> Result<()> {
+        // Not the present time: a second heartbeat within a second would change nothing at all.
+        let beat = Timestamp::from_second(fastrand::i64(1 << 30..1 << 31))?;
+        let patch = json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": beat}]}});
+        self.api.strategic(&format!("{}/status", node_path(index)), patch).await?;
+        Ok(())
+    }
+}
