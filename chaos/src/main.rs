@@ -1,25 +1,30 @@
 //! `cargo chaos`: runs scenarios against real replicas on a real control plane.
 
+mod catalog;
 mod faults;
-mod meddle;
+mod play;
+mod replicas;
+mod ring;
+mod rounds;
 mod run;
 mod scenario;
 mod soak;
+mod time;
+mod timeline;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
 
 use self::{
-    run::Run,
-    scenario::{Scenario, Time},
+    run::{Mode, Run},
+    scenario::Scenario,
+    time::Time,
 };
 
-const SCENARIOS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios");
+/// The scenario whose fleet and rollout a soak uses, unless another is named.
+const SOAKED: &str = "mixed";
 
 /// Runs chaos scenarios, and prints a timeline and the checker's verdict for each.
 #[derive(Parser)]
@@ -38,14 +43,30 @@ struct Args {
     ci: bool,
 }
 
-fn scenarios() -> Result<Vec<PathBuf>> {
-    let mut files = std::fs::read_dir(SCENARIOS)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    files.sort();
-    Ok(files)
-}
+impl Args {
+    /// All are read before any runs, so that a mistake in one shows at once.
+    fn scenarios(&self) -> Result<Vec<(PathBuf, Scenario)>> {
+        let files = match (&self.name, self.soak) {
+            (Some(name), _) => vec![catalog::find(name)?],
+            (None, Some(_)) => vec![catalog::find(SOAKED)?],
+            (None, None) => catalog::all()?,
+        };
+        let mut scenarios = Vec::new();
+        for file in files {
+            let scenario = Scenario::read(&file)?;
+            if scenario.ci || !self.ci {
+                scenarios.push((file, scenario));
+            }
+        }
+        Ok(scenarios)
+    }
 
-fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into()
+    fn mode(&self) -> Mode {
+        match self.soak {
+            Some(Time(duration)) => Mode::Soak(duration),
+            None => Mode::Timeline,
+        }
+    }
 }
 
 #[tokio::main]
@@ -60,20 +81,16 @@ async fn main() -> ExitCode {
 }
 
 async fn run_all(args: Args) -> Result<()> {
-    let mut files = scenarios()?;
-    if let Some(name) = args.name.as_deref().or(args.soak.map(|_| "mixed")) {
-        let known: Vec<_> = files.iter().map(|file| stem(file)).collect();
-        files.retain(|file| stem(file) == name);
-        files.extend(Some(PathBuf::from(name)).filter(|path| files.is_empty() && path.is_file()));
-        ensure!(!files.is_empty(), "there is no scenario or file {name}; the scenarios are {}", known.join(", "));
-    }
-    let scenarios = files.iter().map(|file| Ok((file, Scenario::read(file)?))).collect::<Result<Vec<_>>>()?;
-    let (shoal, seed) = (shoal_lab::build_shoal()?, args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)));
-    let (mut passed, mut failed) = (0, 0);
-    for (file, scenario) in scenarios.into_iter().filter(|(_, scenario)| scenario.ci || !args.ci) {
-        println!("\n== {} (seed {seed}): {}", stem(file), scenario.description);
-        let mut run = Run::start(&shoal, scenario, seed, args.soak.is_some()).await?;
-        match run.play(args.soak).await {
+    let scenarios = args.scenarios()?;
+    let shoal = shoal_lab::build_shoal()?;
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+
+    let mut passed = 0;
+    let mut failed = 0;
+    for (file, scenario) in scenarios {
+        println!("\n== {} (seed {seed}): {}", catalog::name(&file), scenario.description);
+        let mut run = Run::start(&shoal, scenario, seed, args.mode()).await?;
+        match play::play(&mut run).await {
             Ok(()) => passed += 1,
             Err(error) => {
                 failed += 1;
@@ -82,6 +99,7 @@ async fn run_all(args: Args) -> Result<()> {
             }
         }
     }
+
     println!("\n{passed} passed, {failed} failed");
     ensure!(failed == 0, "a scenario failed");
     Ok(())

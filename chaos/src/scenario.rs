@@ -1,11 +1,16 @@
 //! The format of a scenario file.
 
-use std::{path::Path, time::Duration};
+use std::{
+    fmt, fs,
+    num::{NonZeroU8, NonZeroU16},
+    path::Path,
+};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::time::Time;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -23,8 +28,8 @@ pub struct Scenario {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fleet {
-    pub nodes: std::num::NonZeroU16,
-    pub replicas: std::num::NonZeroU8,
+    pub nodes: NonZeroU16,
+    pub replicas: NonZeroU8,
     /// The Lease duration; shoal's default if unset.
     pub lease: Option<Time>,
 }
@@ -72,7 +77,7 @@ pub enum Fault {
     Terminate(Target),
     Freeze(Target),
     RollingRestart,
-    Scale(std::num::NonZeroU8),
+    Scale(NonZeroU8),
     Twin,
     SkewClock(Target),
     CutOff(Target),
@@ -93,7 +98,7 @@ pub enum Fault {
     RecreateNode,
     AddNode,
     EditSpec,
-    Reshard(std::num::NonZeroU16),
+    Reshard(NonZeroU16),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -134,61 +139,57 @@ pub enum Thing {
     ShardLabel,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Time(pub Duration);
-
-impl TryFrom<String> for Time {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse().map_err(|error: anyhow::Error| error.to_string())
-    }
-}
-
-impl std::str::FromStr for Time {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let duration = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-        duration.map(Self).with_context(|| format!("{text:?} is not a duration like 500ms, 10s or 30m"))
-    }
-}
-
-impl std::fmt::Debug for Time {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:.1?}", self.0)
-    }
-}
-
 impl Scenario {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(Into::into);
-        text.and_then(|text| Self::parse(&text)).with_context(|| format!("cannot use {}", path.display()))
+        let read = || Self::parse(&fs::read_to_string(path)?);
+        read().with_context(|| format!("cannot use {}", path.display()))
     }
 
     fn parse(text: &str) -> Result<Self> {
         let scenario: Self = serde_saphyr::from_str(text)?;
         let line = text.lines().position(|line| line.starts_with("rollout")).unwrap_or(0) + 1;
-        let packages = scenario.rollout.spec["packages"].as_object();
-        ensure!(
-            packages.is_some_and(|all| all.values().next().is_some_and(Value::is_object)),
-            "line {line}: rollout.spec needs a package"
-        );
+        ensure!(scenario.rollout.has_a_package(), "line {line}: rollout.spec needs a package");
         Ok(scenario)
+    }
+}
+
+impl Rollout {
+    fn has_a_package(&self) -> bool {
+        let first = self.spec["packages"].as_object().and_then(|packages| packages.values().next());
+        first.is_some_and(Value::is_object)
+    }
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NodeWright => "NodeWright",
+            Self::Skyhook => "Skyhook",
+        }
+    }
+
+    /// Its API group, which is also the prefix of its keys on nodes.
+    pub fn group(self) -> &'static str {
+        match self {
+            Self::NodeWright => "nodewright.nvidia.com",
+            Self::Skyhook => "skyhook.nvidia.com",
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.fault)?;
+        if !self.lasts.0.is_zero() {
+            write!(f, " for {:?}", self.lasts)?;
+        }
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_shipped_scenario_parses() {
-        let files = crate::scenarios().unwrap();
-        assert!(files.len() > 5);
-        files.iter().for_each(|file| drop(Scenario::read(file).unwrap()));
-    }
 
     #[test]
     fn a_mistake_is_reported_with_its_line() {
