@@ -1,13 +1,20 @@
 //! `cargo demo`.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use shoal_lab::{Lab, Options, api, build_shoal, checker::Rules, fleet::Timing, replica::Replica};
+use shoal_lab::{Lab, Options, api, build_shoal, checker::Rules, fleet::Timing, replica::Replica, workspace};
 
 const NODES: usize = 120;
+/// The example's 10%.
+const BUDGET: usize = NODES / 10;
+const TIMING: Timing = Timing { stage: Duration::from_millis(200), reboot: Duration::from_secs(1) };
 const PATIENCE: Duration = Duration::from_secs(600);
+const REFRESH: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,70 +25,105 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     println!("Building shoal, and starting etcd, kube-apiserver and kube-controller-manager");
-    let timing = Timing { stage: Duration::from_millis(200), reboot: Duration::from_secs(1) };
-    let lab = Lab::start(&build_shoal()?, Options { timing, ..Options::nodes(NODES) }).await?;
+    let lab = Lab::start(&build_shoal()?, Options { timing: TIMING, ..Options::nodes(NODES) }).await?;
     lab.fleet.add_workloads(0..NODES).await?;
+
     println!(
         "Starting 3 replicas over {NODES} nodes. A new ring waits one Lease duration (8 s) before it takes shards"
     );
     let mut replicas = lab.replicas(3).await?;
 
     println!("Applying examples/kernel-tuning.yaml: 3 packages, a reboot, a budget of 10%");
-    let manifest = std::fs::read_to_string(shoal_lab::workspace().join("examples/kernel-tuning.yaml"))?;
+    let manifest = fs::read_to_string(workspace().join("examples/kernel-tuning.yaml"))?;
     let rollout = lab.api.apply(&api::documents(&manifest)?[0]).await?;
-    let style = ProgressStyle::with_template("{bar:40.green} {pos}/{len} nodes  {elapsed}\n{msg}")?;
-    let bar = ProgressBar::new(NODES as u64).with_style(style);
-    let (start, mut told) = (Instant::now(), (usize::MAX, String::new()));
-    while bar.position() < NODES as u64 {
-        ensure!(
-            start.elapsed() < PATIENCE,
-            "the rollout did not finish; logs are in {}",
-            lab.cluster.sandbox.keep_logs().display()
-        );
-        let complete = lab.checker.complete(api::name(&rollout));
-        if complete >= NODES / 2 && replicas[1].process.exited().is_none() {
-            replicas[1].kill()?;
-            bar.suspend(|| println!("SIGKILL to {}; its shards move once its Lease has expired", replicas[1].identity));
-        }
-        let owners = owners(&replicas).await;
-        bar.set_position(complete as u64);
-        bar.set_message(format!("  {} cordoned\n{owners}", lab.checker.cordoned()));
-        // Without a terminal there is no bar, so say the same in lines.
-        if bar.is_hidden() && (complete / 12, &owners) != (told.0, &told.1) {
-            println!("[{:>3} s] {complete}/{NODES} nodes complete", start.elapsed().as_secs());
-            (owners != told.1).then(|| println!("{owners}"));
-            told = (complete / 12, owners);
-        }
-        tokio::time::sleep(Duration::from_millis(250)).await;
-    }
-    bar.finish();
-
+    let start = Instant::now();
+    watch_and_kill_midway(&lab, api::name(&rollout), &mut replicas).await?;
     lab.complete(&api::path(&rollout)).await?;
-    let verdict = lab.checker.verdict(&Rules { cordon_first: true, ..Rules::budget(NODES / 10) }).await?;
+
+    let verdict = lab.checker.verdict(&Rules { cordon_first: true, ..Rules::budget(BUDGET) }).await?;
     println!("\nComplete in {} s. The checker's verdict:\n{verdict}", start.elapsed().as_secs());
     if args.keep {
-        println!(
-            "\nThe cluster stays up until Ctrl-C. In another terminal:\n  export KUBECONFIG={}",
-            lab.kubeconfig()?.display()
-        );
+        println!("\nThe cluster stays up until Ctrl-C. In another terminal:");
+        println!("  export KUBECONFIG={}", lab.kubeconfig()?.display());
         println!("  kubectl get nodewrights\n  kubectl get leases -n skyhook");
         tokio::signal::ctrl_c().await?;
     }
     verdict.ok().map(drop)
 }
 
+/// Shows the rollout's progress until every node is complete.
+async fn watch_and_kill_midway(lab: &Lab, rollout: &str, replicas: &mut [Replica]) -> Result<()> {
+    let mut screen = Screen::new()?;
+    while screen.bar.elapsed() < PATIENCE {
+        let complete = lab.checker.complete(rollout);
+        let victim = &mut replicas[1];
+        if complete >= NODES / 2 && victim.process.exited().is_none() {
+            victim.kill()?;
+            screen.say(&format!("SIGKILL to {}; its shards move once its Lease has expired", victim.identity));
+        }
+
+        screen.show(complete, lab.checker.cordoned(), owners(replicas).await);
+        if complete >= NODES {
+            screen.bar.finish();
+            return Ok(());
+        }
+        tokio::time::sleep(REFRESH).await;
+    }
+    bail!("the rollout did not finish; logs are in {}", lab.cluster.sandbox.keep_logs().display())
+}
+
+/// A line for each replica, with its shards.
 async fn owners(replicas: &[Replica]) -> String {
     let mut lines = Vec::new();
     for replica in replicas {
-        let shards = replica
-            .metrics()
-            .await
-            .map(|metrics| metrics.owned().iter().map(u16::to_string).collect::<Vec<_>>().join(" "));
-        lines.push(format!(
-            "  {}  {}",
-            replica.identity,
-            shards.map_or("dead".into(), |shards| format!("shards {shards}"))
-        ));
+        let state = match replica.metrics().await {
+            Ok(metrics) => {
+                let shards: Vec<_> = metrics.owned().iter().map(u16::to_string).collect();
+                format!("shards {}", shards.join(" "))
+            }
+            Err(_) => "dead".into(),
+        };
+        lines.push(format!("  {}  {state}", replica.identity));
     }
     lines.join("\n")
+}
+
+/// A progress bar. Without a terminal there is none, so the same is said in lines.
+struct Screen {
+    bar: ProgressBar,
+    printed_batches: Option<usize>,
+    printed_owners: Option<String>,
+}
+
+impl Screen {
+    fn new() -> Result<Self> {
+        let style = ProgressStyle::with_template("{bar:40.green} {pos}/{len} nodes  {elapsed}\n{msg}")?;
+        let bar = ProgressBar::new(NODES as u64).with_style(style);
+        Ok(Self { bar, printed_batches: None, printed_owners: None })
+    }
+
+    fn say(&self, line: &str) {
+        self.bar.suspend(|| println!("{line}"));
+    }
+
+    fn show(&mut self, complete: usize, cordoned: usize, owners: String) {
+        self.bar.set_position(complete as u64);
+        self.bar.set_message(format!("  {cordoned} cordoned\n{owners}"));
+        if self.bar.is_hidden() {
+            self.print_changes(complete, owners);
+        }
+    }
+
+    fn print_changes(&mut self, complete: usize, owners: String) {
+        let batches = complete / BUDGET;
+        let owners_changed = self.printed_owners.as_ref() != Some(&owners);
+        if owners_changed || self.printed_batches != Some(batches) {
+            println!("[{:>3} s] {complete}/{NODES} nodes complete", self.bar.elapsed().as_secs());
+        }
+        if owners_changed {
+            println!("{owners}");
+        }
+        self.printed_batches = Some(batches);
+        self.printed_owners = Some(owners);
+    }
 }
