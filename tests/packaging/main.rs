@@ -38,8 +38,9 @@ async fn completes_a_rollout(root: &Path) -> Result<()> {
 
 #[tokio::test]
 async fn an_install_from_git_works_with_and_without_the_lockfile() -> Result<()> {
+    let url = format!("file://{}", workspace().display());
     for locked in [Some("--locked"), None] {
-        let (root, url) = (tempfile::tempdir()?, format!("file://{}", workspace().display()));
+        let root = tempfile::tempdir()?;
         run(cargo_in(root.path()).args(["install", "--debug", "--root=.", "--git", &url, "shoal"]).args(locked))?;
         completes_a_rollout(root.path()).await?;
     }
@@ -51,9 +52,11 @@ fn unpack_crates(directory: &Path) -> Result<PathBuf> {
     let mut package = cargo();
     package.current_dir(workspace()).args(["package", "--workspace", "--no-verify", "--target-dir"]).arg(directory);
     run(&mut package)?;
+
+    let version = concat!("-", env!("CARGO_PKG_VERSION"));
     let mut patches = String::from("[patch.crates-io]\n");
     for file in fs::read_dir(directory.join("package"))? {
-        let (file, version) = (file?.path(), concat!("-", env!("CARGO_PKG_VERSION")));
+        let file = file?.path();
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let Some(name) = name.strip_suffix(&format!("{version}.crate")) else { continue };
         run(Command::new("tar").arg("-xzf").arg(&file).current_dir(directory))?;
@@ -61,7 +64,7 @@ fn unpack_crates(directory: &Path) -> Result<PathBuf> {
     }
     fs::create_dir(directory.join(".cargo"))?;
     fs::write(directory.join(".cargo/config.toml"), patches)?;
-    Ok(directory.join(concat!("shoal-", env!("CARGO_PKG_VERSION"))))
+    Ok(directory.join(format!("shoal{version}")))
 }
 
 #[tokio::test]
@@ -80,12 +83,15 @@ async fn a_crate_written_from_the_guide_shards_its_reconciler_over_two_processes
     run(cargo_in(root.path()).args(["install", "--debug", "--root=.", "--path=outside"]))?;
 
     let cluster = Cluster::start().await?;
-    let (api, kubeconfig) = (cluster.api().await?, cluster.kubeconfig("admin", &cluster.server.url, User::Admin)?);
+    let api = cluster.api().await?;
+    let kubeconfig = cluster.kubeconfig("admin", &cluster.server.url, User::Admin)?;
     let start = |name: &str| {
         let mut greeter = Command::new(root.path().join("bin/greeter"));
         cluster.sandbox.spawn(name, greeter.env_clear().env("KUBECONFIG", &kubeconfig).env("HOSTNAME", name))
     };
-    let (mut one, _two) = (start("one")?, start("two")?);
+    let mut one = start("one")?;
+    let _two = start("two")?;
+
     let metadata = |index| json!({"name": format!("c{index}"), "namespace": "default", "labels": {"greet": ""}});
     api.create_all((0..40).map(|index| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(index)})))
         .await?;

@@ -2,79 +2,53 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use shoal_lab::{
     Lab, api,
-    chart::helm,
     checker::Rules,
     eventually,
     fleet::{self, Behaviour},
     node::{NODE, RealNode, images},
-    process, workspace,
+    workspace,
 };
 
-use crate::{IMAGE, say};
+use crate::{
+    progress::say,
+    release::{IMAGE, deploy, uninstall},
+};
 
 const STATEFUL_SET: &str = "/apis/apps/v1/namespaces/skyhook/statefulsets/shoal";
 const DROP_IN: &str = "/etc/systemd/journald.conf.d/50-shoal.conf";
 const SIMULATED: usize = 27;
-
-/// Runs `helm install` or `upgrade` for an image that the node has.
-pub fn deploy(lab: &Lab, verb: &str, image: &str, more: &[&str]) -> Result<()> {
-    let (repository, tag) = image.split_once(':').unwrap_or_default();
-    let mut helm = helm(verb, &[&["image.pullPolicy=Never", "rollout.pullPolicy=Never"], more].concat())?;
-    helm.arg(format!(
-        "--set-string=image.repository={repository},image.tag={tag},rollout.pauseImage={}",
-        images::PAUSE
-    ));
-    helm.arg(format!(r"--set=nodeSelector.kubernetes\.io/hostname={NODE}"));
-    process::run(helm.env("KUBECONFIG", lab.kubeconfig()?)).map(drop)
-}
-
-pub async fn uninstall(lab: &Lab) -> Result<()> {
-    process::run(helm("uninstall", &[])?.env("KUBECONFIG", lab.kubeconfig()?))?;
-    eventually("its pods to go", async || {
-        ensure!(lab.api.list("/api/v1/namespaces/skyhook/pods").await?.is_empty());
-        Ok(())
-    })
-    .await
-}
-
-/// The address of a ready pod of the chart's part, such as `proxy`.
-pub async fn address_of(lab: &Lab, part: &str) -> Result<std::net::IpAddr> {
-    eventually("a ready pod", async || {
-        let pods = lab
-            .api
-            .list(&format!("/api/v1/namespaces/skyhook/pods?labelSelector=app.kubernetes.io/name=shoal-{part}"))
-            .await?;
-        let ready = pods.iter().find(|pod| api::condition(pod, "Ready")["status"] == "True");
-        let ready =
-            ready.with_context(|| format!("{}", pods.iter().map(|pod| pod["status"].clone()).collect::<Value>()))?;
-        Ok(api::text(&ready["status"]["podIP"]).parse()?)
-    })
-    .await
-}
+const SHARDS: usize = 16;
 
 /// Waits until just this many replicas run the latest template, and share the shards evenly.
 async fn balanced(lab: &Lab, replicas: usize) -> Result<()> {
+    let expected_names: Vec<_> = (0..replicas).map(|index| format!("shoal-{index}")).collect();
     let shares = eventually("the replicas to share the shards", async || {
         let set = lab.api.get(STATEFUL_SET).await?;
-        let status = &set["status"];
-        let counts = ["replicas", "readyReplicas", "updatedReplicas"].iter().all(|count| status[count] == replicas);
-        ensure!(counts && status["observedGeneration"] == set["metadata"]["generation"], "its status is {status}");
+        ensure!(is_rolled_out(&set, replicas), "its status is {}", set["status"]);
+
         let rings = shoal_runtime::rings(&lab.api.client, "skyhook").await?;
         let members = rings.iter().filter(|ring| ring.name == "shoal-rollout").flat_map(|ring| &ring.members);
-        let (names, shares): (Vec<_>, Vec<_>) = members.map(|one| (one.identity.clone(), one.shards)).unzip();
-        let even = shares.iter().sum::<usize>() == 16 && shares.iter().all(|share| share.abs_diff(16 / replicas) <= 1);
-        ensure!(
-            even && names.iter().cloned().eq((0..replicas).map(|n| format!("shoal-{n}"))),
-            "{names:?} have {shares:?}"
-        );
+        let (names, shares): (Vec<_>, Vec<_>) = members.map(|member| (member.identity.clone(), member.shards)).unzip();
+        ensure!(names == expected_names && is_even(&shares), "{names:?} have {shares:?}");
         Ok(shares)
-    });
-    say(format_args!("{replicas} replica(s) hold {:?} shards", shares.await?));
+    })
+    .await?;
+    say(format_args!("{replicas} replica(s) hold {shares:?} shards"));
     Ok(())
+}
+
+fn is_rolled_out(set: &Value, replicas: usize) -> bool {
+    let status = &set["status"];
+    let has_them_all = ["replicas", "readyReplicas", "updatedReplicas"].iter().all(|count| status[count] == replicas);
+    has_them_all && status["observedGeneration"] == set["metadata"]["generation"]
+}
+
+fn is_even(shares: &[usize]) -> bool {
+    shares.iter().sum::<usize>() == SHARDS && shares.iter().all(|share| share.abs_diff(SHARDS / shares.len()) <= 1)
 }
 
 fn example(name: &str) -> Result<Value> {
@@ -120,7 +94,8 @@ async fn a_package_lives_its_life(node: &RealNode) -> Result<()> {
     let path = api::path(&lab.api.apply(&example("journald")?).await?);
     lab.complete(&path).await?;
     assert_eq!(fs::read_to_string(DROP_IN)?, "[Journal]\nSystemMaxUse=1G\n");
-    assert_eq!((node.take_calls()?, lab.api.get(&workload).await.is_ok()), (vec![], true));
+    assert_eq!(node.take_calls()?, [""; 0]);
+    assert!(lab.api.get(&workload).await.is_ok());
     say("the package's file is on the host");
 
     let edit = async |package: Value| {
@@ -130,7 +105,8 @@ async fn a_package_lives_its_life(node: &RealNode) -> Result<()> {
     edit(json!({"configMap": {"journald.conf": "[Journal]\nSystemMaxUse=2G\n"}})).await?;
     assert_eq!(fs::read_to_string(DROP_IN)?, "[Journal]\nSystemMaxUse=2G\n");
     assert_eq!(node.take_calls()?, ["systemctl daemon-reload", "systemctl restart systemd-journald"]);
-    assert!(lab.api.get(&workload).await.is_err() && !is_cordoned(lab).await?);
+    assert!(lab.api.get(&workload).await.is_err());
+    assert!(!is_cordoned(lab).await?);
     say("a config edit drained the node, changed the file and restarted the service once");
 
     lab.api.delete(&path).await?;
@@ -150,10 +126,13 @@ async fn its_own_node_is_rebooted(node: &mut RealNode, name: &str) -> Result<()>
         ensure!(!calls.is_empty());
         Ok(calls)
     });
-    assert_eq!((calls.await?, is_cordoned(&node.lab).await?), (vec!["reboot".to_owned()], true));
+    assert_eq!(calls.await?, ["reboot"]);
+    assert!(is_cordoned(&node.lab).await?);
+
     node.power_cycle().await?;
     node.lab.complete(&path).await?;
-    assert_eq!((node.take_calls()?, is_cordoned(&node.lab).await?), (vec![], false));
+    assert_eq!(node.take_calls()?, [""; 0]);
+    assert!(!is_cordoned(&node.lab).await?);
     say(format_args!("with {name} replica(s), shoal rebooted its own node once and went on"));
     Ok(())
 }
@@ -204,7 +183,8 @@ async fn scaling_and_an_upgrade_break_nothing(lab: &Lab) -> Result<()> {
     let verdict = lab.checker.verdict(&Rules { reruns: true, ..Rules::budget(3) }).await?.ok()?;
     for node in (0..SIMULATED).map(fleet::node_name) {
         let stages = ["kernel:apply", "kernel:config", "kernel:interrupt", "kernel:post-interrupt"];
-        assert_eq!((verdict.stages(&node), verdict.reboots[&node]), (stages.map(String::from).to_vec(), 1), "{node}");
+        assert_eq!(verdict.stages(&node), stages, "{node}");
+        assert_eq!(verdict.reboots[&node], 1, "{node}");
     }
     say(verdict);
     Ok(())

@@ -2,16 +2,15 @@
 //! They share one scratch machine, and run in turn.
 
 mod chart;
+mod gateway;
 mod networks;
+mod progress;
+mod release;
 mod routes;
 mod startup;
 mod traffic;
 
-use std::{
-    path::Path,
-    process::ExitCode,
-    time::{Duration, Instant},
-};
+use std::{path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 use futures::{FutureExt, future::LocalBoxFuture};
@@ -20,7 +19,7 @@ use shoal_lab::{
     node::{self, RealNode, images},
 };
 
-const IMAGE: &str = "localhost/shoal:1";
+use self::{progress::say, release::IMAGE};
 
 type Test = fn(&mut RealNode) -> LocalBoxFuture<'_, Result<()>>;
 
@@ -42,9 +41,13 @@ fn main() -> Result<ExitCode> {
 
 async fn run() -> Result<()> {
     let wanted = std::env::args().nth(1);
-    let tests: Vec<_> =
-        TESTS.iter().filter(|(name, _)| wanted.as_ref().map_or(*name != BENCHMARK, |wanted| wanted == name)).collect();
+    let is_wanted = |name: &str| match &wanted {
+        Some(wanted) => name == wanted,
+        None => name != BENCHMARK,
+    };
+    let tests: Vec<_> = TESTS.iter().filter(|(name, _)| is_wanted(name)).collect();
     ensure!(!tests.is_empty(), "the tests are {:?}", TESTS.iter().map(|(name, _)| name).collect::<Vec<_>>());
+
     let mut options = Options::nodes(0);
     options.timing.stage = Duration::from_millis(300);
     let mut node = RealNode::start(Path::new(env!("CARGO_BIN_EXE_shoal")), options).await?;
@@ -53,15 +56,11 @@ async fn run() -> Result<()> {
         images::build_shoal(IMAGE)?;
         say("built the Dockerfile");
     }
+
     for (name, test) in &tests {
         println!("== {name}");
         test(&mut node).await?;
     }
     println!("{} passed, 0 failed", tests.len());
     Ok(())
-}
-
-fn say(what: impl std::fmt::Display) {
-    static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
-    println!("{:6.1} s  {what}", START.elapsed().as_secs_f64());
 }

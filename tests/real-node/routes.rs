@@ -1,11 +1,18 @@
 //! Real traffic through the chart's proxy pod, and so through a real NGINX.
 
 use std::{
+    collections::BTreeSet,
     net::SocketAddr,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use shoal_lab::{
     Lab, api, eventually,
@@ -14,21 +21,18 @@ use shoal_lab::{
 };
 
 use crate::{
-    IMAGE, chart, say, startup,
-    traffic::{backend, http, https, passed_to},
+    gateway::{object, prepare, route},
+    progress::say,
+    release::{self, IMAGE},
+    startup,
+    traffic::{http, https, passed_to},
 };
-
-pub const GATEWAYS: &str = "gateway.networking.k8s.io/v1";
 
 struct Proxy<'a> {
     lab: &'a Lab,
     http: SocketAddr,
     tls: SocketAddr,
     metrics: SocketAddr,
-}
-
-fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, "spec": spec})
 }
 
 fn service(name: &str) -> Value {
@@ -43,48 +47,20 @@ fn ingress(name: &str, hosts: &[&str], paths: &[(&str, &str, &str)]) -> Value {
     object("networking.k8s.io/v1", "Ingress", name, json!({"ingressClassName": "shoal", "rules": rules}))
 }
 
-/// Each backend is a Service and its weight.
-pub fn route(name: &str, hosts: &[&str], backends: &[(&str, u32)]) -> Value {
-    let backends: Value =
-        backends.iter().map(|(name, weight)| json!({"name": name, "port": 80, "weight": weight})).collect();
-    object(
-        GATEWAYS,
-        "TLSRoute",
-        name,
-        json!({"parentRefs": [{"name": "gate"}], "hostnames": hosts, "rules": [{"backendRefs": backends}]}),
-    )
-}
-
-/// Minimal CRDs, a class, the Gateway `gate`, and the backends `a` and `b`.
-pub async fn prepare(lab: &Lab) -> Result<()> {
-    let kinds = ["GatewayClass", "Gateway", "TLSRoute", "ReferenceGrant"];
-    lab.api.apply_all(&kinds.map(|kind| api::open_crd(GATEWAYS, kind, kind != "GatewayClass"))).await?;
-    let class = json!({"apiVersion": GATEWAYS, "kind": "GatewayClass", "metadata": {"name": "shoal"}, "spec": {"controllerName": "shoal.dev/routes"}});
-    let listener = json!({"name": "tls", "port": 443, "protocol": "TLS", "tls": {"mode": "Passthrough"}});
-    lab.api
-        .apply_all(&[
-            class,
-            object(GATEWAYS, "Gateway", "gate", json!({"gatewayClassName": "shoal", "listeners": [listener]})),
-        ])
-        .await?;
-    backend(lab, "a").await?;
-    backend(lab, "b").await
-}
-
 pub async fn run(lab: &Lab) -> Result<()> {
     images::add_nginx("localhost/proxy:1", IMAGE)?;
     let values = "controllers.rollout=false,controllers.routes=true,replicas=2,env.SHOAL_LEASE_DURATION=4s,\
                   routes.proxy.image=localhost/proxy:1,routes.proxy.replicas=1,routes.proxy.service.type=ClusterIP";
     prepare(lab).await?;
-    chart::deploy(lab, "install", IMAGE, &[values])?;
-    let ip = chart::address_of(lab, "proxy").await?;
+    release::deploy(lab, "install", IMAGE, &[values])?;
+    let ip = release::address_of(lab, "proxy").await?;
     let proxy = Proxy { lab, http: (ip, 8000).into(), tls: (ip, 8443).into(), metrics: (ip, 8080).into() };
     proxy.hosts_and_paths().await?;
     proxy.certificates().await?;
     proxy.passthrough().await?;
     proxy.blue_and_green().await?;
     startup::six_hundred_routes(lab).await?;
-    chart::uninstall(lab).await
+    release::uninstall(lab).await
 }
 
 impl Proxy<'_> {
@@ -147,8 +123,8 @@ impl Proxy<'_> {
                 .list("/api/v1/namespaces/default/events?fieldSelector=reason=UnsupportedAnnotation,type=Warning")
                 .await?;
             // Ages are in whole seconds, and the next Ingress must be the younger.
-            let born: k8s_openapi::jiff::Timestamp = api::text(&first["metadata"]["creationTimestamp"]).parse()?;
-            ensure!(!events.is_empty() && k8s_openapi::jiff::Timestamp::now().as_second() > born.as_second());
+            let born: Timestamp = api::text(&first["metadata"]["creationTimestamp"]).parse()?;
+            ensure!(!events.is_empty() && Timestamp::now().as_second() > born.as_second());
             Ok(())
         })
         .await?;
@@ -208,7 +184,7 @@ impl Proxy<'_> {
             route("split", &["split.test"], &[("a", 1), ("b", 1), ("missing", 1)]),
         ];
         self.lab.api.apply_all(&routes).await?;
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         eventually("each share of a split", async || {
             ensure!(passed_to(self.tls, "default")? == "b");
             seen.insert(passed_to(self.tls, "split.test")?);
@@ -223,11 +199,9 @@ impl Proxy<'_> {
         self.lab.api.until(&api::path(&routes[1]), "its status", accepted).await?;
         self.lab.api.delete(&api::collection(&routes[0])).await?;
         eventually("the routes to go", async || {
-            ensure!(
-                passed_to(self.tls, "x.y.test")?.is_empty()
-                    && passed_to(self.tls, "default")?.is_empty()
-                    && passed_to(self.tls, "split.test")?.is_empty()
-            );
+            for host in ["x.y.test", "default", "split.test"] {
+                ensure!(passed_to(self.tls, host)?.is_empty(), "{host} is still served");
+            }
             Ok(())
         })
         .await?;
@@ -274,26 +248,13 @@ impl Proxy<'_> {
         .await?;
         assert_eq!(counts(&self.at_rest().await?), counts(&before), "a selector alone causes no pass");
 
-        let (stop, address) = (&*Box::leak(Box::new(AtomicBool::new(false))), self.http);
-        let requests = move || {
-            std::iter::repeat_with(move || http(address, "shop.test", "/").unwrap_or_else(|error| error.to_string()))
-        };
-        let load = [(); 4].map(|()| {
-            std::thread::spawn(move || {
-                requests().take(50_000).take_while(|_| !stop.load(Ordering::Relaxed)).collect::<Vec<_>>()
-            })
-        });
+        let clients = Clients::start(self.http);
         self.lab.api.merge(&shop, json!({"spec": {"selector": {"colour": "green"}}})).await?;
         self.answers(&[("shop.test", "/", "green")]).await?;
         let after = self.at_rest().await?;
-        stop.store(true, Ordering::Relaxed);
-        let answers = load.map(|client| client.join().unwrap()).concat();
-        let [blue, green] = ["blue", "green"].map(|colour| answers.iter().filter(|answer| *answer == colour).count());
-        assert!(
-            blue > 0 && green > 0 && blue + green == answers.len(),
-            "{:?}",
-            answers.iter().collect::<std::collections::BTreeSet<_>>()
-        );
+        let answers = clients.stop();
+
+        assert_eq!(answers.iter().map(String::as_str).collect::<BTreeSet<_>>(), ["blue", "green"].into());
         assert_eq!(counts(&after), counts(&before).map(|count| count + 1.0));
         say(format_args!("blue to green took one pass and one reload, and failed none of {} requests", answers.len()));
         Ok(())
@@ -301,14 +262,49 @@ impl Proxy<'_> {
 
     /// A scrape after more than a minimum interval with no pass.
     async fn at_rest(&self) -> Result<Metrics> {
-        let mut last = (-1.0, std::time::Instant::now());
+        let mut passes = None;
+        let mut unchanged_since = Instant::now();
         eventually("the passes to stop", async || {
             let metrics = self.scrape().await?;
-            let passes = metrics.sum("shoal_passes_total");
-            last = if passes == last.0 { last } else { (passes, std::time::Instant::now()) };
-            ensure!(last.1.elapsed().as_millis() > 1500);
+            let latest = Some(metrics.sum("shoal_passes_total"));
+            if latest != passes {
+                passes = latest;
+                unchanged_since = Instant::now();
+            }
+            ensure!(unchanged_since.elapsed() > Duration::from_millis(1500));
             Ok(metrics)
         })
         .await
+    }
+}
+
+/// Clients that ask the shop again and again.
+struct Clients {
+    threads: [JoinHandle<Vec<String>>; 4],
+    stop: Arc<AtomicBool>,
+}
+
+impl Clients {
+    const MOST_REQUESTS_EACH: usize = 50_000;
+
+    fn start(address: SocketAddr) -> Self {
+        let stop = Arc::new(AtomicBool::new(false));
+        let threads = std::array::from_fn(|_| {
+            let stop = stop.clone();
+            thread::spawn(move || {
+                let mut answers = Vec::new();
+                while answers.len() < Self::MOST_REQUESTS_EACH && !stop.load(Ordering::Relaxed) {
+                    answers.push(http(address, "shop.test", "/").unwrap_or_else(|error| error.to_string()));
+                }
+                answers
+            })
+        });
+        Self { threads, stop }
+    }
+
+    /// Returns who answered each request, or its error.
+    fn stop(self) -> Vec<String> {
+        self.stop.store(true, Ordering::Relaxed);
+        self.threads.map(|thread| thread.join().unwrap()).concat()
     }
 }

@@ -1,7 +1,7 @@
 //! Backends, and clients that speak HTTP and TLS to a proxy.
 
 use std::{
-    io::{Read, Write},
+    io::{self, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     sync::Arc,
     time::Duration,
@@ -9,32 +9,46 @@ use std::{
 
 use anyhow::{Context, Result};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned, pki_types::CertificateDer};
-use serde_json::json;
 use shoal_lab::{Lab, node::NODE_ADDRESS};
 
 const TLS_HANDSHAKE: u8 = 0x16;
+
+fn answer(mut stream: TcpStream, name: &str) -> io::Result<()> {
+    let mut request = [0; 4096];
+    let length = stream.read(&mut request).unwrap_or(0);
+    match request[0] {
+        TLS_HANDSHAKE => write!(stream, "{name}"),
+        _ => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{name}\n{}", String::from_utf8_lossy(&request[..length])),
+    }
+}
 
 /// A Service in `default` whose one endpoint answers with its name, and with what it was sent.
 pub async fn backend(lab: &Lab, name: &'static str) -> Result<()> {
     let listener = TcpListener::bind((NODE_ADDRESS, 0))?;
     let port = listener.local_addr()?.port();
     std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten().take(100_000) {
-            let mut request = [0; 4096];
-            let length = stream.read(&mut request).unwrap_or(0);
-            let _ = match request[0] {
-                TLS_HANDSHAKE => write!(stream, "{name}"),
-                _ => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{name}\n{}", String::from_utf8_lossy(&request[..length])),
-            };
+        for stream in listener.incoming().flatten().take(100_000) {
+            // A client may hang up first.
+            answer(stream, name).ok();
         }
     });
-    let metadata = json!({"name": name, "namespace": "default", "labels": {"kubernetes.io/service-name": name}});
-    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"name": "web", "port": 80}]}});
-    let slice = json!({
-        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": metadata, "addressType": "IPv4",
-        "ports": [{"name": "web", "port": port}], "endpoints": [{"addresses": [NODE_ADDRESS]}],
-    });
-    lab.api.apply_all(&[service, slice]).await
+
+    let manifests = format!(
+        "
+apiVersion: v1
+kind: Service
+metadata: {{name: {name}, namespace: default, labels: {{kubernetes.io/service-name: {name}}}}}
+spec: {{ports: [{{name: web, port: 80}}]}}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {{name: {name}, namespace: default, labels: {{kubernetes.io/service-name: {name}}}}}
+addressType: IPv4
+ports: [{{name: web, port: {port}}}]
+endpoints: [{{addresses: ['{NODE_ADDRESS}']}}]
+"
+    );
+    lab.api.apply_yaml(&manifests).await
 }
 
 fn connect(address: SocketAddr) -> Result<TcpStream> {
@@ -48,7 +62,8 @@ fn exchange(mut stream: impl Read + Write, host: &str, path: &str) -> Result<Str
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes())?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply)?;
-    let (code, (_, body)) = reply.split(' ').nth(1).zip(reply.split_once("\r\n\r\n")).context("no reply")?;
+    let (head, body) = reply.split_once("\r\n\r\n").context("no reply")?;
+    let code = head.split(' ').nth(1).context("no status")?;
     Ok(if code == "200" { body } else { code }.into())
 }
 
@@ -72,9 +87,10 @@ pub fn https(address: SocketAddr, host: &str, trusted: &CertificateDer<'static>)
 
 /// The name of the backend that got the handshake untouched; empty if none did.
 pub fn passed_to(address: SocketAddr, host: &str) -> Result<String> {
-    let (mut stream, mut reply) = (connect(address)?, Vec::new());
+    let mut stream = connect(address)?;
     client(host, None)?.write_tls(&mut stream)?;
+    let mut reply = Vec::new();
     // A refusal may be a reset.
-    let _ = stream.read_to_end(&mut reply);
+    stream.read_to_end(&mut reply).ok();
     Ok(String::from_utf8(reply).ok().filter(|name| name.chars().all(char::is_alphabetic)).unwrap_or_default())
 }
