@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use shoal_lab::{
     Lab,
-    api::{self, text},
+    api::{self, text, uid},
     eventually,
-    fleet::{Behaviour, StagePod, WORKLOAD_LABEL, node_name, node_path},
+    fleet::{Behaviour, StagePod, node_name, node_path},
 };
 
 use crate::commands::json_of;
@@ -152,26 +152,9 @@ pub async fn until_pod(lab: &Lab, node: usize, stage: &str, accept: impl Fn(&Val
     .await
 }
 
-/// Gives a workload a PodDisruptionBudget that refuses its eviction, and returns the budget's path.
-pub async fn forbid_eviction(lab: &Lab, budget: &str, workload: &str) -> Result<String> {
-    let budget = json!({
-        "apiVersion": "policy/v1",
-        "kind": "PodDisruptionBudget",
-        "metadata": {"name": budget, "namespace": "default"},
-        "spec": {"minAvailable": 1, "selector": {"matchLabels": {WORKLOAD_LABEL: workload}}},
-    });
-    let path = api::path(&lab.api.create(&budget).await?);
-    lab.api.until(&path, "the budget to be counted", |budget| budget["status"]["currentHealthy"] == 1).await?;
-    Ok(path)
-}
-
 /// Also for an item of a list, which has no kind.
 pub fn pod_path(pod: &Value) -> String {
     format!("/api/v1/namespaces/{}/pods/{}", text(&pod["metadata"]["namespace"]), api::name(pod))
-}
-
-pub fn uid(object: &Value) -> &str {
-    text(&object["metadata"]["uid"])
 }
 
 pub fn is_cordoned(node: &Value) -> bool {

@@ -2,6 +2,10 @@
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::{
+    api::core::v1::{Container, Pod, PodSpec},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use serde_json::json;
 use shoal_lab::{
     Lab, Options, api,
@@ -11,24 +15,38 @@ use shoal_lab::{
 
 use crate::lab;
 
-/// Runs a stage on a node, and leaves its pod.
+/// Runs a stage on a node, and returns the path of its pod, which stays.
 async fn run(lab: &Lab, node: usize, stage: &str) -> Result<String> {
-    let purpose = json!({"name": "aa", "version": "1", "skyhook": "r", "stage": stage}).to_string();
-    let container = json!({"name": "work", "image": "i", "args": [stage, "/root", "/dir", BASE64_STANDARD.encode(r#"{"type":"node_restart"}"#)]});
-    let pod = json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"generateName": "careless-", "namespace": "skyhook", "annotations": {"skyhook.nvidia.com/package": purpose}},
-        "spec": {"nodeName": node_name(node), "initContainers": [container], "containers": [{"name": "pause", "image": "i"}]},
-    });
-    let path = api::path(&lab.api.create(&pod).await?);
-    lab.api.until(&path, "the stage to end", |pod| pod["status"]["phase"] == "Running").await.map(|_| path)
+    let path = api::path(&lab.api.create(&json!(stage_pod(node, stage))).await?);
+    lab.api.until(&path, "the stage to end", |pod| pod["status"]["phase"] == "Running").await?;
+    Ok(path)
+}
+
+/// As an interrupt, it reboots.
+fn stage_pod(node: usize, stage: &str) -> Pod {
+    let purpose = json!({"name": "aa", "version": "1", "skyhook": "r", "stage": stage});
+    let metadata = ObjectMeta {
+        generate_name: Some("careless-".into()),
+        namespace: Some("skyhook".into()),
+        annotations: Some([("skyhook.nvidia.com/package".into(), purpose.to_string())].into()),
+        ..ObjectMeta::default()
+    };
+    let container = |name: &str| Container { name: name.into(), image: Some("i".into()), ..Container::default() };
+    let reboot = BASE64_STANDARD.encode(r#"{"type":"node_restart"}"#);
+    let args = vec![stage.into(), "/root".into(), "/dir".into(), reboot];
+    let spec = PodSpec {
+        node_name: Some(node_name(node)),
+        init_containers: Some(vec![Container { args: Some(args), ..container("work") }]),
+        containers: vec![container("pause")],
+        ..PodSpec::default()
+    };
+    Pod { metadata, spec: Some(spec), status: None }
 }
 
 #[tokio::test]
 async fn it_reports_each_kind_of_violation() -> Result<()> {
-    let (lab, rules) = (lab(Options::nodes(2)).await?, Rules::budget(1));
-    let violations = async || anyhow::Ok(lab.checker.verdict(&rules).await?.violations);
+    let lab = lab(Options::nodes(2)).await?;
+    let violations = async || anyhow::Ok(lab.checker.verdict(&Rules::budget(1)).await?.violations);
     run(&lab, 0, "apply").await?;
     assert_eq!(violations().await?, []);
 

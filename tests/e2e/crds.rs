@@ -1,10 +1,10 @@
 //! What the API server itself refuses, with no webhook.
 
 use anyhow::Result;
-use serde_json::json;
-use shoal_lab::{Options, api};
+use serde_json::{Value, json};
+use shoal_lab::{Lab, Options};
 
-use crate::{lab, rollout};
+use crate::{lab, policy, rollout};
 
 fn with_package(fields: &str) -> String {
     format!("packages: {{aa: {{version: '2', image: example.com/a, {fields}}}}}")
@@ -13,10 +13,17 @@ fn with_package(fields: &str) -> String {
 #[tokio::test]
 async fn bad_specs_are_refused_with_the_field_and_the_fix() -> Result<()> {
     let lab = lab(Options::nodes(0)).await?;
-    let refused = async |object, hint: &str| {
-        let error = format!("{:#}", lab.api.apply(&object).await.expect_err(hint));
-        assert!(error.contains(hint), "{error}");
-    };
+    bad_rollouts_are_refused(&lab).await;
+    a_good_package_is_kept_as_it_was_written(&lab).await?;
+    bad_policies_are_refused_and_a_good_one_gets_defaults(&lab).await
+}
+
+async fn assert_refused(lab: &Lab, object: Value, hint: &str) {
+    let error = format!("{:#}", lab.api.apply(&object).await.expect_err(hint));
+    assert!(error.contains(hint), "{error}");
+}
+
+async fn bad_rollouts_are_refused(lab: &Lab) {
     for (spec, hint) in [
         ("interruptionBudget: {percent: 10, count: 1}".into(), "not both"),
         (
@@ -40,28 +47,34 @@ async fn bad_specs_are_refused_with_the_field_and_the_fix() -> Result<()> {
         (with_package("stageTimeout: -1s"), "cannot be negative"),
     ] {
         for kind in ["Skyhook", "NodeWright"] {
-            refused(rollout(kind, "r", &spec), hint).await;
+            assert_refused(lab, rollout(kind, "r", &spec), hint).await;
         }
     }
-    refused(rollout("Skyhook", &"x".repeat(54), "{}"), "53 characters").await;
-    refused(rollout("NodeWright", "r", "packages: {aa: {version: '1', image: 'host:5000/a:1'}}"), "remove the tag")
-        .await;
+    assert_refused(lab, rollout("Skyhook", &"x".repeat(54), "{}"), "53 characters").await;
+    assert_refused(
+        lab,
+        rollout("NodeWright", "r", "packages: {aa: {version: '1', image: 'host:5000/a:1'}}"),
+        "remove the tag",
+    )
+    .await;
+}
 
-    // `uninstall` is kept. So are unknown fields, and quantities stay as they were written.
+/// `uninstall` is kept. So are unknown fields, and quantities stay as they were written.
+async fn a_good_package_is_kept_as_it_was_written(lab: &Lab) -> Result<()> {
     let good = with_package(
         "uninstall: {enabled: true}, later: 1, resources: {cpuRequest: 1, cpuLimit: 4000m, memoryRequest: 1Gi, memoryLimit: 2Gi}",
     );
     let stored = lab.api.apply(&rollout("NodeWright", "r", &good)).await?["spec"]["packages"]["aa"].take();
-    let kept = json!([
-        stored["uninstall"],
-        stored["later"],
-        stored["resources"]["cpuRequest"],
-        stored["resources"]["cpuLimit"]
-    ]);
-    assert_eq!(kept, json!([{"enabled": true, "apply": false}, 1, 1, "4000m"]));
-    refused(rollout("NodeWright", "r", &good.replace("'2'", "v1.9")), "first set uninstall.apply").await;
+    assert_eq!(stored["uninstall"], json!({"enabled": true, "apply": false}));
+    assert_eq!(stored["later"], 1);
+    assert_eq!(stored["resources"]["cpuRequest"], 1);
+    assert_eq!(stored["resources"]["cpuLimit"], "4000m");
 
-    let policy = |spec: &str| json!({"apiVersion": "skyhook.nvidia.com/v1alpha1", "kind": "DeploymentPolicy", "metadata": {"name": "p"}, "spec": api::documents(spec).unwrap()[0]});
+    assert_refused(lab, rollout("NodeWright", "r", &good.replace("'2'", "v1.9")), "first set uninstall.apply").await;
+    Ok(())
+}
+
+async fn bad_policies_are_refused_and_a_good_one_gets_defaults(lab: &Lab) -> Result<()> {
     let default = "default: {budget: {count: 1}, strategy: {linear: {}}}";
     let two = |a: &str, b: &str| {
         format!("{{{default}, compartments: [{{budget: {{count: 1}}, {a}}}, {{budget: {{count: 1}}, {b}}}]}}")
@@ -73,8 +86,8 @@ async fn bad_specs_are_refused_with_the_field_and_the_fix() -> Result<()> {
         (two("name: a, selector: {}", "name: b, selector: {}"), "a selector of its own"),
         (two("name: a, selector: {}", "name: __default__, selector: {matchLabels: {a: b}}"), "is taken"),
     ] {
-        refused(policy(&spec), hint).await;
+        assert_refused(lab, policy("Skyhook", &spec), hint).await;
     }
-    assert_eq!(lab.api.apply(&policy(default)).await?["spec"]["default"]["strategy"]["linear"]["delta"], 1);
+    assert_eq!(lab.api.apply(&policy("Skyhook", default)).await?["spec"]["default"]["strategy"]["linear"]["delta"], 1);
     Ok(())
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use shoal_lab::{
     Lab, Options,
-    api::{self, condition, text},
+    api::{self, condition, text, uid},
     checker::Rules,
     eventually,
     fleet::{self, WORKLOAD_LABEL, node_name, node_path},
@@ -17,8 +17,8 @@ use shoal_lab::{
 
 use crate::{
     REBOOTING, SHORT_LEASE,
-    cases::{Case, forbid_eviction, is_cordoned, pod_path, uid},
-    lab,
+    cases::{Case, is_cordoned, pod_path},
+    forbid_eviction, lab,
 };
 
 const NODES: usize = 8;

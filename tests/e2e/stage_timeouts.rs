@@ -7,13 +7,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use shoal_lab::{
     Options,
+    api::uid,
     checker::Rules,
     fleet::{Behaviour, node_name, node_path},
 };
 
 use crate::{
     SHORT_LEASE,
-    cases::{Case, Script, is_cordoned, package_pods, pod_path, uid, until_pod},
+    cases::{Case, Script, is_cordoned, package_pods, pod_path, until_pod},
     lab,
 };
 

@@ -17,7 +17,7 @@ use k8s_openapi::{
 use serde_json::{Value, json};
 use shoal_lab::{
     Lab, NAMESPACE, Options,
-    api::{self, condition},
+    api::{self, condition, uid},
     checker::{Rules, Verdict},
     eventually,
     fleet::{self, Behaviour, node_name, node_path, variable},
@@ -26,7 +26,7 @@ use shoal_lab::{
 
 use crate::{
     REBOOTING, SHORT_LEASE,
-    cases::{Case, Script, is_cordoned, package_pods, pod_path, uid, until_pod},
+    cases::{Case, Script, is_cordoned, package_pods, pod_path, until_pod},
     lab,
 };
 
