@@ -32,10 +32,6 @@ pub fn full_hash(commit: &str) -> Result<String> {
         .into())
 }
 
-pub fn read_file(commit: &str, path: &str) -> Result<String> {
-    run(git().args(["show", &format!("{}:{path}", full_hash(commit)?)]))
-}
-
 /// A commit's `shoal`. It is built once, and kept.
 pub fn binary(commit: &str) -> Result<PathBuf> {
     let commit = full_hash(commit)?;

@@ -62,6 +62,7 @@ async fn pin(release: &Release) -> Result<()> {
     println!("listing its interfaces");
     let checkout = Checkout::new(&release.commit)?;
     api::pin(release, &checkout.source(), &checkout.target())?;
+    upgrade::pin(release, &checkout.source())?;
     interface::chart_values(&checkout.source())?.pin(release)?;
     interface::commands(&shoal)?.pin(release)?;
     interface::crd_fields(&shoal)?.pin(release)?;

@@ -1,33 +1,32 @@
 //! Replaces a release's replicas with this checkout's, one at a time and in mid-rollout, and then goes back.
 
+mod barrier;
+mod ledgers;
+
 use std::{
-    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
-use parking_lot::Mutex;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use shoal_lab::{
     Lab, Options, api,
     checker::{Rules, Verdict},
     eventually,
-    fleet::{Behaviour, StagePod},
     process::run,
     replica::Replica,
     workspace,
 };
-use tokio::task::JoinHandle;
 
-use crate::{history, release::Release};
+use self::{barrier::Barrier, ledgers::LedgerWatch};
+use crate::release::Release;
 
-const ROLLOUTS: &str = include_str!("upgrade.yaml");
+const ROLLOUTS: &str = include_str!("rollouts.yaml");
 const MANIFESTS: &str = "deploy/manifests/shoal.yaml";
-const LEDGERS: &str = "/apis/shoal.dev/v1alpha1/namespaces/skyhook/rollouts";
+const PINNED_MANIFESTS: &str = "manifests.yaml";
 
 const REPLICAS: usize = 3;
 /// Half of them are each rollout's.
@@ -44,13 +43,15 @@ struct Version {
     manifests: String,
 }
 
+/// Keeps the manifests in `source`, a release's tree, so that its replicas can run under their own roles.
+pub fn pin(release: &Release, source: &Path) -> Result<()> {
+    release.write(PINNED_MANIFESTS, &fs::read_to_string(source.join(MANIFESTS))?)
+}
+
 pub async fn there_and_back(release: &Release, released: &Path, today: &Path) -> Result<()> {
     ensure!(fs::read(released)? != fs::read(today)?, "both binaries are the same, so there is nothing to upgrade");
-    let old = Version {
-        name: release.name.clone(),
-        shoal: released.into(),
-        manifests: history::read_file(&release.commit, MANIFESTS)?,
-    };
+    let old =
+        Version { name: release.name.clone(), shoal: released.into(), manifests: release.read(PINNED_MANIFESTS)? };
     let new = Version {
         name: "this checkout".into(),
         shoal: today.into(),
@@ -67,7 +68,7 @@ pub async fn there_and_back(release: &Release, released: &Path, today: &Path) ->
 
 struct Trial {
     replicas: Vec<Replica>,
-    gate: Gate,
+    barrier: Barrier,
     ledgers: LedgerWatch,
     started: Instant,
     /// Last, so that it is dropped after the replicas.
@@ -85,13 +86,13 @@ impl Trial {
 
         let ledgers = LedgerWatch::start(&lab).await?;
         let replicas = lab.replicas(REPLICAS).await?;
-        Ok(Self { replicas, gate: Gate::default(), ledgers, started: Instant::now(), lab })
+        Ok(Self { replicas, barrier: Barrier::default(), ledgers, started: Instant::now(), lab })
     }
 
     async fn play(&mut self, old: &Version, new: &Version) -> Result<()> {
-        self.gate.widen(&self.lab, NODES_A_STEP);
+        self.barrier.widen(&self.lab, NODES_A_STEP);
         self.lab.api.apply_yaml(ROLLOUTS).await?;
-        self.until_at_the_gate().await?;
+        self.until_at_the_barrier().await?;
         self.say(&format!("{REPLICAS} replicas of {} have begun the rollouts", old.name));
 
         for version in [new, old] {
@@ -102,14 +103,14 @@ impl Trial {
             }
         }
 
-        self.gate.widen(&self.lab, NODES);
+        self.barrier.widen(&self.lab, NODES);
         for rollout in rollouts()? {
             self.lab.complete(&api::path(&rollout)).await?;
         }
         let verdict = self.verdict().await?;
         self.say(&verdict.to_string());
         check_each_node_was_done_once(&verdict)?;
-        self.ledgers.check()?;
+        self.check_ledgers()?;
         self.say("no ledger was rebuilt");
         Ok(())
     }
@@ -123,37 +124,42 @@ impl Trial {
     }
 
     async fn replace(&mut self, index: usize, version: &Version) -> Result<()> {
-        // They stand at the gate, so they are still at work when the signal comes.
+        // They stand at the barrier, so they are still at work when the signal comes.
         let at_work = self.verdict().await?.still_cordoned.len();
         ensure!(at_work > 0, "no node is at work, so this replacement would show nothing");
 
-        // The gate opens just after the signal, so that nodes move while the shards do.
+        // The barrier widens just after the signal, so that nodes move while the shards do.
         let leaving = &mut self.replicas[index];
         let identity = leaving.identity.clone();
-        let (stopped, ()) = tokio::join!(biased; leaving.stop(), async { self.gate.widen(&self.lab, NODES_A_STEP) });
+        let (stopped, ()) = tokio::join!(biased; leaving.stop(), async { self.barrier.widen(&self.lab, NODES_A_STEP) });
         stopped?;
         self.replicas[index] = self.lab.replica(&identity).await?;
         Lab::balanced(&self.replicas).await?;
 
-        self.until_at_the_gate().await?;
-        self.ledgers.check()?;
+        self.until_at_the_barrier().await?;
+        self.check_ledgers()?;
         self.say(&format!("replaced {identity} with {}, while {at_work} nodes were at work", version.name));
         Ok(())
     }
 
-    /// Waits until the replicas have finished every node that may finish, and brought another up to the gate.
-    async fn until_at_the_gate(&self) -> Result<()> {
+    /// Waits until the replicas have finished every node that may finish, and brought another up to the barrier.
+    async fn until_at_the_barrier(&self) -> Result<()> {
         for rollout in rollouts()? {
             let name = api::name(&rollout);
             eventually("the rollouts to go on", async || {
-                let (complete, allowed) = (self.lab.checker.complete(name), self.gate.width);
+                let complete = self.lab.checker.complete(name);
+                let allowed = self.barrier.width();
                 ensure!(complete == allowed, "{name} has {complete} of {allowed} nodes complete");
-                ensure!(self.gate.holds_a_node_of(name), "{name} has started no further node");
+                ensure!(self.barrier.holds_a_node_of(name), "{name} has started no further node");
                 Ok(())
             })
             .await?;
         }
         Ok(())
+    }
+
+    fn check_ledgers(&self) -> Result<()> {
+        rollouts()?.iter().try_for_each(|rollout| self.ledgers.check_never_rebuilt(api::name(rollout)))
     }
 
     async fn verdict(&self) -> Result<Verdict> {
@@ -182,64 +188,4 @@ fn check_each_node_was_done_once(verdict: &Verdict) -> Result<()> {
         ensure!(*reboots == 1 && stages.len() == STAGES_A_NODE, "{node} had {reboots} reboots, and ran {stages:?}");
     }
     Ok(())
-}
-
-/// Lets only so many nodes of each rollout past `post-interrupt`. The rollouts then outlast every replacement,
-/// however fast the machine is.
-#[derive(Default)]
-struct Gate {
-    width: usize,
-    /// By rollout, the nodes that have come to the gate, in order.
-    arrivals: Arc<Mutex<BTreeMap<String, Vec<String>>>>,
-}
-
-impl Gate {
-    fn widen(&mut self, lab: &Lab, by: usize) {
-        self.width += by;
-        let width = self.width;
-        let arrivals = self.arrivals.clone();
-        lab.fleet.script(move |pod: &StagePod| {
-            if pod.stage != "post-interrupt" {
-                return Behaviour::Succeed;
-            }
-            let mut arrivals = arrivals.lock();
-            let queue = arrivals.entry(pod.rollout.clone()).or_default();
-            if !queue.contains(&pod.node) {
-                queue.push(pod.node.clone());
-            }
-            if queue.iter().take(width).any(|node| *node == pod.node) { Behaviour::Succeed } else { Behaviour::Hang }
-        });
-    }
-
-    fn holds_a_node_of(&self, rollout: &str) -> bool {
-        self.arrivals.lock().get(rollout).is_some_and(|queue| queue.len() > self.width)
-    }
-}
-
-/// A ledger that a replica cannot read is deleted and made anew, so it has another UID.
-struct LedgerWatch {
-    uids: Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>,
-    watch: JoinHandle<Result<()>>,
-}
-
-impl LedgerWatch {
-    async fn start(lab: &Lab) -> Result<Self> {
-        let uids = Arc::new(Mutex::new(BTreeMap::<_, BTreeSet<_>>::new()));
-        let seen = uids.clone();
-        let watch = lab.api.follow(LEDGERS, move |_, ledger| {
-            let uid = api::text(&ledger["metadata"]["uid"]).to_owned();
-            seen.lock().entry(api::name(&ledger).to_owned()).or_default().insert(uid);
-        });
-        Ok(Self { uids, watch: tokio::spawn(watch.await?) })
-    }
-
-    fn check(&self) -> Result<()> {
-        ensure!(!self.watch.is_finished(), "the watch of ledgers lost events");
-        for rollout in rollouts()? {
-            let name = api::name(&rollout);
-            let count = self.uids.lock().get(name).with_context(|| format!("{name} has no ledger"))?.len();
-            ensure!(count == 1, "the ledger of {name} was rebuilt: it has had {count} UIDs");
-        }
-        Ok(())
-    }
 }
