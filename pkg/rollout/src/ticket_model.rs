@@ -1,12 +1,12 @@
 //! Checks the ticket protocol over every interleaving within small bounds: two nodes in two shards,
 //! a budget of one, and one stage.
 //!
-//! The decisions are the controller's own, [`admission::admit`] and [`ticket::next`]. The pods around
-//! them are modelled here; the seeded property test covers the planners that make the real ones.
+//! The decisions are the controller's own: [`admission::admit`], with its gates, and [`ticket::next`]. The
+//! pods around them are modelled here; the seeded property test covers the planners that make the real ones.
 
 use k8s_openapi::jiff::Timestamp;
 use shoal_runtime::{Ring, ShardId};
-use stateright::{Checker, Model, Property};
+use stateright::{Checker, HasDiscoveries, Model, Property};
 
 use crate::{
     api::{
@@ -28,6 +28,12 @@ use crate::{
     rules::ticket::{self, Standing},
 };
 
+/// Each has one node, so a shard's number stands for its node too.
+const SHARDS: [usize; 2] = [0, 1];
+const LIMITS: Limits = Limits { budget: Budget { count: Some(1), percent: None }, strategy: None };
+/// Bounds the search. It lets one of the two nodes decline a ticket.
+const MOST_TICKETS: u64 = 3;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Node {
     version: u8,
@@ -43,43 +49,80 @@ struct Pod {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Stored {
+struct StoredLedger {
     uid: String,
     version: u8,
     ledger: Ledger,
 }
 
+impl StoredLedger {
+    fn new(uid: &str) -> Self {
+        Self { uid: uid.into(), version: 0, ledger: Ledger { issued: vec![0; SHARDS.len()], ..Ledger::default() } }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Write {
-    Node(usize, Node),
-    Create(usize),
-    Bind(usize, u8),
-    Delete(usize, u8),
-    Ledger(Stored),
+    Node { shard: usize, node: Node },
+    CreatePod { shard: usize },
+    BindPod { shard: usize, uid: u8 },
+    DeletePod { shard: usize, uid: u8 },
+    Ledger(StoredLedger),
+}
+
+/// One shard, its node, and what it has cached and reported.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Shard {
+    cached: StoredLedger,
+    report: Option<Report>,
+    node: Node,
+    /// The node has the ignore label.
+    ignored: bool,
+    pod: Option<Pod>,
+    pods_made: u8,
+}
+
+impl Shard {
+    fn new(cached: StoredLedger) -> Self {
+        Self { cached, report: None, node: Node::default(), ignored: false, pod: None, pods_made: 0 }
+    }
+
+    fn wants(&self) -> bool {
+        !self.node.done && !self.ignored
+    }
+
+    fn has_pod(&self, uid: u8) -> bool {
+        self.pod.is_some_and(|pod| pod.uid == uid)
+    }
+
+    fn is_disrupted(&self) -> bool {
+        self.node.cordoned || self.pod.is_some_and(|pod| pod.bound)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct World {
-    stored: Stored,
-    /// Each shard's cached ledger.
-    cached: [Stored; 2],
-    reports: [Option<Report>; 2],
-    nodes: [Node; 2],
-    pods: [Option<Pod>; 2],
-    pods_made: [u8; 2],
+    stored: StoredLedger,
+    shards: [Shard; 2],
     /// A pod was bound to a node that had finished.
     repeated: bool,
-    ignored: bool,
+    /// A former owner's write that has yet to land.
     late: Option<Write>,
     may_delay: bool,
     may_lose_ledger: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+enum Delivery {
+    Prompt,
+    /// The write is delayed, and another replica takes over.
+    Late,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
-    /// A coordinator's pass. If `true`, its write is delayed and another takes over.
-    Coordinate(bool),
-    StagePod(usize, bool),
+    Coordinate(Delivery),
+    Work(usize, Delivery),
     Report(usize),
     Sync(usize),
     Land,
@@ -87,6 +130,7 @@ enum Step {
     LoseLedger,
 }
 
+/// The protocol, and the parts of it that a test can take out.
 struct Rules {
     ring: Ring,
     names: [String; 2],
@@ -104,58 +148,55 @@ impl Rules {
         Self { ring, names, lose_ledger: false, ledger_cas: true, bind_step: true }
     }
 
+    /// The next write of the coordinator.
     fn coordinate(&self, world: &World) -> Option<Write> {
-        let current =
-            world.reports.iter().map(|report| report.as_ref().filter(|one| one.basis.ledger == world.stored.uid));
-        let totals = &Totals::new(current.collect::<Option<_>>()?);
-        let compartments =
-            &[(DEFAULT_COMPARTMENT, Limits { budget: Budget { count: Some(1), percent: None }, strategy: None })];
-        let Stored { uid, ledger, .. } = &world.stored;
+        let StoredLedger { uid, ledger, .. } = &world.stored;
+        let current = world.shards.iter().map(|shard| shard.report.as_ref().filter(|one| one.basis.ledger == *uid));
         let round = Round {
             ring: &self.ring,
             ledger_uid: uid,
-            compartments,
-            totals,
+            compartments: &[(DEFAULT_COMPARTMENT, LIMITS)],
+            totals: &Totals::new(current.collect::<Option<_>>()?),
             coverage: Coverage::Confirmed,
             now: Timestamp::UNIX_EPOCH,
         };
-        let next = admission::admit(ledger, &round).ok()??;
-        (next != *ledger && next.last_ticket <= 3)
-            .then(|| Write::Ledger(Stored { ledger: next, ..world.stored.clone() }))
-    }
 
-    fn wants(world: &World, index: usize) -> bool {
-        !(world.nodes[index].done || world.ignored && index == 0)
+        let next = admission::admit(ledger, &round).ok()??;
+        let is_new = next != *ledger && next.last_ticket <= MOST_TICKETS;
+        is_new.then(|| Write::Ledger(StoredLedger { ledger: next, ..world.stored.clone() }))
     }
 
     /// The next write of a node's shard.
-    fn work(&self, world: &World, index: usize) -> Option<Write> {
-        let (node, pod, cached) = (&world.nodes[index], world.pods[index], &world.cached[index]);
-        let wants = Self::wants(world, index);
+    fn work(&self, world: &World, shard: usize) -> Option<Write> {
+        let Shard { cached, node, pod, .. } = &world.shards[shard];
+        let wants = world.shards[shard].wants();
         let standing = Standing { wants, may_start: true, mid_work: node.cordoned, busy: pod.is_some() };
-        let offer = cached.ledger.ticket_for(&self.names[index]).last();
+        let offer = cached.ledger.ticket_for(&self.names[shard]).last();
         let held = ticket::next(node.held.as_ref(), &cached.uid, offer, standing, HeldTicket::default);
         let working = wants && held.as_ref().is_some_and(|held| held.open);
-        let set = |next| Write::Node(index, next);
-        Some(match pod {
+
+        let set = |node| Write::Node { shard, node };
+        Some(match *pod {
             _ if held != node.held => set(Node { held, ..node.clone() }),
-            Some(pod) if !working || !node.cordoned => Write::Delete(index, pod.uid),
+            Some(Pod { uid, .. }) if !working || !node.cordoned => Write::DeletePod { shard, uid },
             None if node.cordoned && node.done => set(Node { cordoned: false, ..node.clone() }),
             None if !working => return None,
             None if !node.cordoned => set(Node { cordoned: true, ..node.clone() }),
-            None => Write::Create(index),
-            Some(Pod { uid, bound: false }) => Write::Bind(index, uid),
+            None => Write::CreatePod { shard },
+            Some(Pod { uid, bound: false }) => Write::BindPod { shard, uid },
             Some(Pod { bound: true, .. }) => set(Node { done: true, ..node.clone() }),
         })
     }
 
-    fn report(&self, world: &World, index: usize) -> Report {
-        let (node, cached, name) = (&world.nodes[index], &world.cached[index], &self.names[index]);
-        let pending =
-            cached.ledger.ticket_for(name).filter(|one| !ticket::is_recorded(node.held.as_ref(), &cached.uid, one));
+    fn report(&self, world: &World, shard: usize) -> Report {
+        let Shard { cached, node, pod, .. } = &world.shards[shard];
+        let name = &self.names[shard];
+        let tickets = cached.ledger.ticket_for(name);
+        let pending = tickets.filter(|one| !ticket::is_recorded(node.held.as_ref(), &cached.uid, one));
         let pending: Vec<_> = pending.map(|one| one.number).collect();
-        let active = node.cordoned || world.pods[index].is_some() || node.held.as_ref().is_some_and(|held| held.open);
-        let eligible = Self::wants(world, index) && !active && pending.is_empty();
+
+        let active = node.cordoned || pod.is_some() || node.held.as_ref().is_some_and(|held| held.open);
+        let eligible = world.shards[shard].wants() && !active && pending.is_empty();
         let census = Census {
             members: 1,
             complete: (node.done && !active).into(),
@@ -165,90 +206,102 @@ impl Rules {
             candidates: Vec::from_iter(eligible.then(|| Candidate { node: name.clone(), ..Candidate::default() })),
             ..Census::default()
         };
-        let (basis, compartments) =
-            (Basis { ledger: cached.uid.clone(), ..Basis::default() }, [(DEFAULT_COMPARTMENT.into(), census)].into());
-        Report { basis, seen: cached.ledger.issued[index], pending, compartments, ..Report::default() }
-    }
-
-    /// What the API server does with a write.
-    fn apply(&self, world: &mut World, write: Write) {
-        let has = |index: usize, uid| world.pods[index].is_some_and(|pod| pod.uid == uid);
-        match write {
-            Write::Node(index, next) if next.version == world.nodes[index].version => {
-                world.nodes[index] = Node { version: next.version + 1, ..next }
-            }
-            Write::Create(index) if world.pods[index].is_none() => {
-                world.pods_made[index] += 1;
-                world.pods[index] = Some(Pod { uid: world.pods_made[index], bound: !self.bind_step });
-                world.repeated |= !self.bind_step && world.nodes[index].done;
-            }
-            Write::Bind(index, uid) if has(index, uid) => {
-                world.repeated |= world.nodes[index].done && world.pods[index].is_some_and(|pod| !pod.bound);
-                world.pods[index] = Some(Pod { uid, bound: true });
-            }
-            Write::Delete(index, uid) if has(index, uid) => world.pods[index] = None,
-            Write::Ledger(next)
-                if !self.ledger_cas || (&next.uid, next.version) == (&world.stored.uid, world.stored.version) =>
-            {
-                world.stored = Stored { version: world.stored.version + 1, ..next };
-            }
-            Write::Node(..) | Write::Create(_) | Write::Bind(..) | Write::Delete(..) | Write::Ledger(_) => {}
+        Report {
+            basis: Basis { ledger: cached.uid.clone(), ..Basis::default() },
+            seen: cached.ledger.issued[shard],
+            pending,
+            compartments: [(DEFAULT_COMPARTMENT.into(), census)].into(),
+            ..Report::default()
         }
     }
-}
 
-fn new_ledger(uid: &str) -> Stored {
-    Stored { uid: uid.into(), version: 0, ledger: Ledger { issued: vec![0; 2], ..Ledger::default() } }
+    fn send(&self, world: &mut World, write: Write, delivery: Delivery) {
+        match delivery {
+            Delivery::Prompt => self.apply(world, write),
+            Delivery::Late => {
+                world.late = Some(write);
+                world.may_delay = false;
+            }
+        }
+    }
+
+    /// Whether the API server finds a write's precondition met.
+    fn accepts(&self, world: &World, write: &Write) -> bool {
+        match write {
+            Write::Node { shard, node } => node.version == world.shards[*shard].node.version,
+            Write::CreatePod { shard } => world.shards[*shard].pod.is_none(),
+            Write::BindPod { shard, uid } | Write::DeletePod { shard, uid } => world.shards[*shard].has_pod(*uid),
+            Write::Ledger(_) if !self.ledger_cas => true,
+            Write::Ledger(next) => next.uid == world.stored.uid && next.version == world.stored.version,
+        }
+    }
+
+    fn apply(&self, world: &mut World, write: Write) {
+        if !self.accepts(world, &write) {
+            return;
+        }
+        match write {
+            Write::Node { shard, node } => world.shards[shard].node = Node { version: node.version + 1, ..node },
+            Write::CreatePod { shard } => {
+                let shard = &mut world.shards[shard];
+                let bound = !self.bind_step;
+                shard.pods_made += 1;
+                shard.pod = Some(Pod { uid: shard.pods_made, bound });
+                world.repeated |= bound && shard.node.done;
+            }
+            Write::BindPod { shard, uid } => {
+                let shard = &mut world.shards[shard];
+                world.repeated |= shard.node.done && shard.pod.is_some_and(|pod| !pod.bound);
+                shard.pod = Some(Pod { uid, bound: true });
+            }
+            Write::DeletePod { shard, .. } => world.shards[shard].pod = None,
+            Write::Ledger(next) => world.stored = StoredLedger { version: world.stored.version + 1, ..next },
+        }
+    }
 }
 
 impl Model for Rules {
     type State = World;
     type Action = Step;
 
+    /// A search has either a lost ledger or a node that is ignored at first.
     fn init_states(&self) -> Vec<World> {
-        let (stored, (reports, nodes, pods, pods_made)) = (new_ledger("first"), Default::default());
-        let cached = [stored.clone(), stored.clone()];
-        let may_lose_ledger = self.lose_ledger;
-        vec![World {
-            stored,
-            cached,
-            reports,
-            nodes,
-            pods,
-            pods_made,
-            repeated: false,
-            ignored: !may_lose_ledger,
-            late: None,
-            may_delay: true,
-            may_lose_ledger,
-        }]
+        let stored = StoredLedger::new("first");
+        let first = Shard { ignored: !self.lose_ledger, ..Shard::new(stored.clone()) };
+        let shards = [first, Shard::new(stored.clone())];
+        vec![World { stored, shards, repeated: false, late: None, may_delay: true, may_lose_ledger: self.lose_ledger }]
     }
 
     fn actions(&self, world: &World, steps: &mut Vec<Step>) {
-        for late in [false].into_iter().chain(world.may_delay.then_some(true)) {
-            steps.extend([Step::Coordinate(late), Step::StagePod(0, late), Step::StagePod(1, late)]);
+        let deliveries = if world.may_delay { &[Delivery::Prompt, Delivery::Late][..] } else { &[Delivery::Prompt] };
+        for delivery in deliveries {
+            steps.push(Step::Coordinate(*delivery));
+            steps.extend(SHARDS.map(|shard| Step::Work(shard, *delivery)));
         }
-        steps.extend([Step::Report(0), Step::Report(1), Step::Sync(0), Step::Sync(1), Step::Land, Step::Unignore]);
-        steps.extend(world.may_lose_ledger.then_some(Step::LoseLedger));
+        steps.extend(SHARDS.map(Step::Report));
+        steps.extend(SHARDS.map(Step::Sync));
+        steps.extend([Step::Land, Step::Unignore]);
+        if world.may_lose_ledger {
+            steps.push(Step::LoseLedger);
+        }
     }
 
     fn next_state(&self, before: &World, step: Step) -> Option<World> {
         let mut world = before.clone();
-        let mut send = |write, late| match late {
-            true => (world.late, world.may_delay) = (Some(write), false),
-            false => self.apply(&mut world, write),
-        };
         match step {
-            Step::Coordinate(late) => send(self.coordinate(before)?, late),
-            Step::StagePod(index, late) => send(self.work(before, index)?, late),
+            Step::Coordinate(delivery) => self.send(&mut world, self.coordinate(before)?, delivery),
+            Step::Work(shard, delivery) => self.send(&mut world, self.work(before, shard)?, delivery),
+            Step::Report(shard) => world.shards[shard].report = Some(self.report(before, shard)),
+            Step::Sync(shard) => world.shards[shard].cached = before.stored.clone(),
             Step::Land => {
-                send(before.late.clone()?, false);
-                world.late = None;
+                let late = world.late.take()?;
+                self.apply(&mut world, late);
             }
-            Step::Report(index) => world.reports[index] = Some(self.report(before, index)),
-            Step::Sync(index) => world.cached[index] = before.stored.clone(),
-            Step::Unignore => world.ignored = false,
-            Step::LoseLedger => (world.stored, world.may_lose_ledger) = (new_ledger("second"), false),
+            Step::Unignore => world.shards[0].ignored = false,
+            Step::LoseLedger => {
+                world.stored = StoredLedger::new("second");
+                world.may_lose_ledger = false;
+            }
         }
         Some(world)
     }
@@ -256,14 +309,11 @@ impl Model for Rules {
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
             Property::always("within the budget", |_, world: &World| {
-                (0..2)
-                    .filter(|index| world.nodes[*index].cordoned || world.pods[*index].is_some_and(|pod| pod.bound))
-                    .count()
-                    <= 1
+                world.shards.iter().filter(|shard| shard.is_disrupted()).count() <= 1
             }),
             Property::always("no stage twice", |_, world: &World| !world.repeated),
             Property::sometimes("all finish", |_, world: &World| {
-                world.nodes.iter().all(|node| node.done && !node.cordoned)
+                world.shards.iter().all(|shard| shard.node.done && !shard.node.cordoned)
             }),
         ]
     }
@@ -280,13 +330,8 @@ fn the_budget_holds_through_stale_reads_late_writes_and_a_lost_ledger() {
 
 #[test]
 fn without_the_ledgers_compare_and_swap_the_budget_is_overspent() {
-    let until = stateright::HasDiscoveries::AnyFailures;
-    Rules { ledger_cas: false, ..Rules::new() }
-        .checker()
-        .finish_when(until)
-        .spawn_bfs()
-        .join()
-        .assert_any_discovery("within the budget");
+    let checker = Rules { ledger_cas: false, ..Rules::new() }.checker().finish_when(HasDiscoveries::AnyFailures);
+    checker.spawn_bfs().join().assert_any_discovery("within the budget");
 }
 
 #[test]
