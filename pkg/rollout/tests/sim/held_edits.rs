@@ -93,3 +93,14 @@ fn the_copy_goes_when_the_edit_is_taken_back_or_the_rollout_is_deleted() {
     assert_eq!(package_config_maps(bench.apply("packages: {aa: {configMap: {note: one}}}")).len(), 1);
     assert_eq!(package_config_maps(bench.apply(HARMLESS_EDIT).delete("r").run()).len(), 0);
 }
+
+#[test]
+fn a_rollout_whose_config_map_would_have_the_same_name_leaves_the_copy_alone() {
+    let mut bench = Bench::new(SKYHOOK, 1);
+    bench.apply("packages: {aa-bb: {configMap: {note: one}}}").apply("packages: {aa-bb: {configMap: {note: two}}}");
+    let copy = bench.config_map("r-aa-bb-1.before-edit");
+    assert_eq!(copy["data"]["note"], "one");
+
+    bench.apply_to("r-aa", "packages: {bb: {configMap: {note: one}}}").wait(10);
+    assert_eq!(bench.config_map("r-aa-bb-1.before-edit"), copy);
+}

@@ -15,7 +15,7 @@ use crate::{
     handover::cli_resets,
     observe::{
         context::Context,
-        inputs::coordinator_key,
+        inputs::{coordinated, coordinator_key},
         package_config_map::{PackageConfigMap, revision_of},
         rollout::RolloutView,
     },
@@ -105,6 +105,8 @@ impl<'a> Config<'a> {
     ) -> Self {
         let config = &rollout.configs[package_name];
         let copy = cx.view.get(&cx.inputs.package_configs, &cx.id(&writes::copy_name(&config.name))).found();
+        // The names of two rollouts and their packages can join up to the same.
+        let copy = copy.filter(|copy| coordinated(copy.key()) == Some(rollout.name));
         let copied = || copy.filter(|copy| !copy.is_altered()).map(|copy| Edition::of(&copy));
         let kept = remembered.get(&config.name).cloned().or_else(copied);
         Self { cx, rollout, package_name, package, name: &config.name, live: config.live, copy, kept }
