@@ -8,6 +8,7 @@ mod commands;
 mod crds;
 mod drain_config;
 mod generated;
+mod held;
 mod leader_lease;
 mod manual;
 mod rack_limits;

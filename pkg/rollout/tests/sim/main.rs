@@ -16,4 +16,5 @@ mod lifecycle;
 mod no_surprise;
 mod node_files;
 mod property;
+mod released_formats;
 mod uncounted;
