@@ -254,6 +254,6 @@ fn budget_holders(situation: &Situation<'_>, around: &Surroundings) -> Vec<Strin
 fn slot_holders(situation: &Situation<'_>, limit: &str) -> Vec<String> {
     let Situation { cx, node, .. } = *situation;
     let Some(limit) = cx.view.get(&cx.inputs.limits, &ObjectId::cluster(limit)).found() else { return Vec::new() };
-    let domain = limit.spec.topology_key.as_ref().and_then(|key| node.labels.get(key)).cloned().unwrap_or_default();
+    let domain = limit.spec.domain_of(&node.labels);
     limit.status.holders.iter().filter(|one| one.domain == domain).map(|one| one.node.clone()).collect()
 }

@@ -43,7 +43,9 @@ pub(super) struct Example {
 #[cfg(test)]
 impl Example {
     pub fn with_budget(count: u32) -> Self {
-        let budget = crate::api::peer::spec::Budget { count: Some(count), percent: None };
+        use crate::api::peer::spec::Budget;
+
+        let budget = Budget { count: Some(count), percent: None };
         Self {
             limits: Limits { budget, strategy: None },
             census: Census { members: 10, eligible: 10, ..Census::default() },
