@@ -2,6 +2,9 @@
 //!
 //! An event on an idle shard is due at once. Later ones collapse into one trailing pass, one
 //! minimum interval after the last began. Targeted keys do not wait for the interval.
+//!
+//! Subjects take their turns in this order: urgent ones, those with an answer waiting, those that
+//! something has happened to, and the backlog.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,13 +14,19 @@ use std::{
 use tokio::time::Instant;
 
 use super::queue::Queue;
-use crate::world::trigger::Trigger;
+use crate::world::trigger::{FollowUp, Trigger};
+
+/// A subject that asks again and again rejoins the queue after this many turns, so that it starves no other.
+const MOST_FOLLOW_UPS_IN_A_ROW: u32 = 3;
 
 #[derive(Default)]
 pub(crate) struct Coalescer {
     min_interval: Duration,
     last_whole: Option<Instant>,
     whole_wanted: Option<Instant>,
+    /// Subjects with an answer waiting. The next pass takes them all, since a queue may be longer than an
+    /// answer lasts. They are few, because no other subject gets a turn to ask until they have had theirs.
+    follow_ups: BTreeMap<String, FollowUp>,
     /// Subjects that something has happened to.
     fresh: Queue,
     /// Subjects that an earlier pass had no allowance left for.
@@ -71,7 +80,24 @@ impl Coalescer {
         keep_earliest(&mut self.queued_since, now);
     }
 
-    /// Queues a subject that a pass did not get to.
+    /// A subject got the answer to a live read, in the pass for `trigger`.
+    pub fn answered(&mut self, subject: &str, trigger: &Trigger, now: Instant) {
+        let in_a_row = trigger.follow_ups.get(subject).map_or(0, |last| last.in_a_row) + 1;
+        if self.urgent.contains(subject) || in_a_row > MOST_FOLLOW_UPS_IN_A_ROW {
+            return self.enqueue(subject, now);
+        }
+        self.follow_ups.insert(subject.into(), FollowUp { answered: now, in_a_row });
+        keep_earliest(&mut self.queued_since, now);
+    }
+
+    /// The pass for `trigger` ran out of allowance before a subject. A turn that it was owed, it still is.
+    pub fn missed_turn(&mut self, subject: &str, trigger: &Trigger, now: Instant) {
+        let Some(owed) = trigger.follow_ups.get(subject) else { return self.postpone(subject, now) };
+        self.follow_ups.insert(subject.into(), *owed);
+        keep_earliest(&mut self.queued_since, now);
+    }
+
+    /// Puts a subject in the backlog.
     pub fn postpone(&mut self, subject: &str, now: Instant) {
         if !self.fresh.contains(subject) {
             self.backlog.push(subject);
@@ -89,8 +115,8 @@ impl Coalescer {
         [self.whole_due(), self.queued_since, self.chores_wanted, next_timer].into_iter().flatten().min()
     }
 
-    /// Takes what is due, with at most `most` keys beside the urgent ones. The pass must set again any
-    /// timer that it still wants.
+    /// Takes what is due: every urgent subject and follow-up, and other keys up to `most` with those
+    /// follow-ups. The pass must set again any timer that it still wants.
     pub fn take(&mut self, now: Instant, most: usize) -> Trigger {
         for (subject, _) in self.timers.extract_if(.., |_, at| *at <= now) {
             self.fresh.push(&subject);
@@ -104,7 +130,12 @@ impl Coalescer {
             self.timers.clear();
         }
 
-        let keys = self.take_keys(most);
+        let follow_ups = std::mem::take(&mut self.follow_ups);
+        for subject in follow_ups.keys() {
+            self.fresh.remove(subject);
+        }
+        let mut keys = self.take_keys(most.saturating_sub(follow_ups.len()));
+        keys.extend(follow_ups.keys().cloned());
         for key in &keys {
             self.timers.remove(key);
         }
@@ -117,7 +148,7 @@ impl Coalescer {
         let waiting = self.fresh.iter().chain(self.backlog.iter()).filter(|key| !keys.contains(*key));
         let queued = if whole { waiting.cloned().collect() } else { BTreeSet::new() };
         let events = std::mem::take(&mut self.events);
-        Trigger { whole, keys, backlog, queued, events, first_event: self.first_event.take() }
+        Trigger { whole, keys, follow_ups, backlog, queued, events, first_event: self.first_event.take() }
     }
 
     fn take_keys(&mut self, most: usize) -> BTreeSet<String> {
@@ -184,6 +215,20 @@ mod tests {
         let trigger = coalescer.take(start, 1);
         assert_eq!((trigger.keys, trigger.queued), (["a".into(), "urgent".into()].into(), ["b".into()].into()));
         assert_eq!(coalescer.take(start, 8).keys, ["b".into()].into());
+    }
+
+    #[test]
+    fn a_subject_with_an_answer_passes_the_queue_until_it_has_had_its_turn() {
+        let mut coalescer = Coalescer::new(SECOND);
+        let now = Instant::now();
+        coalescer.event(Some("queued"), now);
+        coalescer.answered("asker", &Trigger::default(), now);
+
+        let too_short = coalescer.take(now, 1);
+        assert_eq!(too_short.keys, ["asker".into()].into());
+        coalescer.missed_turn("asker", &too_short, now);
+        assert_eq!(coalescer.take(now, 1).keys, ["asker".into()].into());
+        assert_eq!(coalescer.take(now, 1).keys, ["queued".into()].into());
     }
 
     #[test]

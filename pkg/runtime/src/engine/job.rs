@@ -5,7 +5,7 @@ use std::fmt;
 use tokio::time::Instant;
 
 use super::{coalescer::Coalescer, shard::InputObject};
-use crate::world::plan::Steps;
+use crate::world::{plan::Steps, trigger::Trigger};
 
 /// What a job is for. It fails and backs off on its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,10 +40,10 @@ impl JobId {
         }
     }
 
-    /// Has it planned again once there is time.
-    pub fn postpone(&self, coalescer: &mut Coalescer, now: Instant) {
+    /// Has it planned again once there is time, since the pass for `trigger` had none.
+    pub fn missed_turn(&self, coalescer: &mut Coalescer, trigger: &Trigger, now: Instant) {
         match self {
-            Self::Subject(subject) => coalescer.postpone(subject, now),
+            Self::Subject(subject) => coalescer.missed_turn(subject, trigger, now),
             Self::Chore(_) => coalescer.chores_at(now),
         }
     }

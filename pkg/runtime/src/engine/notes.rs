@@ -70,7 +70,10 @@ impl Memories {
             memory.failures = failures.map(|failure| Failure { at: planned_at, ..failure }).collect();
         }
         memory.results = report.results;
-        memory.answers.extend(report.answers);
+        for answer in report.answers {
+            memory.answers.retain(|older| older.query != answer.query);
+            memory.answers.push(answer);
+        }
         if !memory.is_empty() {
             self.by_subject.insert(subject, memory);
         }

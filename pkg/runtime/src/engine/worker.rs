@@ -164,10 +164,10 @@ impl Worker {
             match report {
                 Some(report) => {
                     writes += report.writes;
-                    self.follow_up(&job, &report, now);
+                    self.reschedule(&job, &report, &pass.trigger, now);
                     self.remember(job, report, pass);
                 }
-                None => job.postpone(&mut self.shard.coalescer.lock(), now),
+                None => job.missed_turn(&mut self.shard.coalescer.lock(), &pass.trigger, now),
             }
         }
         writes
@@ -212,13 +212,17 @@ impl Worker {
     }
 
     /// Has a job that ran planned again, if how it went calls for that.
-    fn follow_up(&mut self, job: &JobId, report: &Report, now: Instant) {
+    fn reschedule(&mut self, job: &JobId, report: &Report, trigger: &Trigger, now: Instant) {
         let Some(failure) = &report.stopped else {
             // An answer is only half of an attempt, so it does not end a run of failures.
             if report.acted {
                 self.backoffs.succeeded(job);
             }
-            if !report.answers.is_empty() || !report.results.is_empty() {
+            if let Some(subject) = job.subject()
+                && !report.answers.is_empty()
+            {
+                self.shard.coalescer.lock().answered(subject, trigger, now);
+            } else if !report.results.is_empty() {
                 job.enqueue(&mut self.shard.coalescer.lock(), now);
             }
             return;
@@ -253,6 +257,10 @@ impl Worker {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
     Urgent,
+    /// The oldest answer first.
+    FollowUp {
+        answered: Instant,
+    },
     /// The pass was started for it.
     Targeted,
     Other,
@@ -260,9 +268,12 @@ enum Precedence {
 
 impl Precedence {
     fn of(job: &Job, trigger: &Trigger) -> Self {
+        let JobId::Subject(subject) = &job.id else { return Self::Other };
         if job.steps.urgent {
             Self::Urgent
-        } else if job.id.subject().is_some_and(|subject| trigger.keys.contains(subject)) {
+        } else if let Some(follow_up) = trigger.follow_ups.get(subject) {
+            Self::FollowUp { answered: follow_up.answered }
+        } else if trigger.keys.contains(subject) {
             Self::Targeted
         } else {
             Self::Other

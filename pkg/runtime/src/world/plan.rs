@@ -77,6 +77,7 @@ impl Steps {
     }
 
     /// Adds a live read. A targeted pass follows at once, with the [answer](crate::View::answer).
+    /// The subject goes ahead of those that are queued, unless that would be its fourth such turn in a row.
     pub fn ask(&mut self, query: Query) -> &mut Self {
         self.sequence.push(Step::Ask(query));
         self

@@ -1,14 +1,24 @@
 //! What a pass was started for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
+
+/// A turn that a subject is owed, because it has a live read's answer that will soon be too old.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FollowUp {
+    pub answered: Instant,
+    /// How many turns in a row the subject has got in this way, this one included.
+    pub in_a_row: u32,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Trigger {
     pub whole: bool,
     /// Subjects whose turn it is. A whole pass serves them first.
     pub keys: BTreeSet<String>,
+    /// Those of `keys` that have an answer waiting. They go ahead of the rest.
+    pub follow_ups: BTreeMap<String, FollowUp>,
     /// How many subjects wait for later passes.
     pub backlog: usize,
     /// Which they are, in a whole pass.

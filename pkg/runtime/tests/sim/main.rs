@@ -1,0 +1,9 @@
+//! The runtime through its simulator.
+
+mod answers;
+
+use serde_json::{Value, json};
+
+fn node(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})
+}
