@@ -18,3 +18,4 @@ mod node_files;
 mod property;
 mod released_formats;
 mod uncounted;
+mod under_load;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tracing::{Span, debug, error, warn};
 
 use super::{
-    backoff::{self, Backoffs, Retry},
+    backoff::{self, Backoffs, Planned, Retry},
     chores,
     coalescer::Coalescer,
     executor::{Executor, Report},
@@ -188,11 +188,15 @@ impl Worker {
         plan.subjects.retain(|subject| !subject.steps.sequence.is_empty());
         let with_steps: HashSet<_> = plan.subjects.iter().map(|subject| subject.name.as_str()).collect();
         self.memories.note_planned(&coverage, |subject| with_steps.contains(subject));
-        let is_idle = |job: &JobId| match job {
-            JobId::Subject(subject) => coverage.includes(subject) && !with_steps.contains(subject.as_str()),
-            JobId::Chore(_) => chores.iter().all(|chore| chore.id != *job),
+        let planned_for = |job: &JobId| match job {
+            JobId::Subject(subject) if with_steps.contains(subject.as_str()) => Planned::Steps,
+            JobId::Subject(subject) if !coverage.includes(subject) => Planned::NotCovered,
+            JobId::Chore(_) if chores.iter().any(|chore| chore.id == *job) => Planned::Steps,
+            JobId::Subject(_) | JobId::Chore(_) => Planned::Nothing,
         };
-        self.backoffs.note_idle(is_idle);
+        if let Some(at) = self.backoffs.note_plan(trigger, planned_for, now) {
+            self.shard.coalescer.lock().whole_at(at);
+        }
 
         let planned = plan.subjects.into_iter().map(|Subject { name, steps }| Job { id: JobId::Subject(name), steps });
         planned.chain(chores).collect()
@@ -232,7 +236,7 @@ impl Worker {
         }
 
         let step = failure.write.as_ref().map(ToString::to_string);
-        match self.backoffs.failed(job, failure, now) {
+        match self.backoffs.failed(job, failure, trigger, now) {
             Retry::AtOnce => {
                 debug!(subject = job.to_string(), step, "lost a race; planning again");
                 job.enqueue(&mut self.shard.coalescer.lock(), now);

@@ -1,6 +1,7 @@
 //! The runtime through its simulator.
 
 mod answers;
+mod backoff;
 
 use serde_json::{Value, json};
 
