@@ -19,7 +19,8 @@ pub struct Config {
     /// A watch that delivers nothing for this long is reopened. The default, 65 s, is just
     /// above the API server's bookmark period, so a healthy watch never is.
     pub watch_timeout: Duration,
-    /// A shard with pending work that makes no progress for this long is let go. Default: 2 min.
+    /// A shard with pending work that makes no progress for this long is let go. A write that lands
+    /// is progress, and so is each page of its first lists. Default: 2 min.
     pub stall_timeout: Duration,
     /// How many subjects this replica writes for at once, per controller. Default: 16.
     pub concurrency: NonZeroU32,

@@ -3,6 +3,9 @@
 //! A broken or silent watch resumes from its last version, and misses nothing. If that version
 //! has expired it lists again: states in between are missed, but never the latest. The cache keeps
 //! its old contents until the new list is whole.
+//!
+//! A long list goes on from the page that failed. If it takes so long that its version expires, it
+//! starts again with larger pages.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,6 +32,7 @@ use crate::{
 
 /// Small, because every shard may have a page in memory at once.
 const PAGE_SIZE: u32 = 100;
+const LARGEST_PAGE_SIZE: u32 = 6400;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -66,31 +70,48 @@ pub(crate) struct FeedContext {
 /// Requests for a list are numbered from 1, and one list serves all that were made before it began.
 type RequestNumber = u64;
 
+#[derive(Clone, Copy, Default)]
+struct ListProgress {
+    /// The last request that a list has served.
+    served: RequestNumber,
+    /// How many pages have arrived, over all lists.
+    pages: u64,
+}
+
 /// A running feed; dropping it stops it. It does nothing until its first [`Feed::refresh`].
 pub(crate) struct Feed {
     requested: watch::Sender<RequestNumber>,
-    served: watch::Receiver<RequestNumber>,
+    progress: watch::Receiver<ListProgress>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Feed {
     pub fn spawn(context: &FeedContext, sink: impl Sink) -> Self {
         let requested = watch::Sender::new(0);
-        let runner = Runner { context: context.clone(), query: sink.query(), sink, served: watch::Sender::new(0) };
-        let served = runner.served.subscribe();
+        let runner = Runner { context: context.clone(), query: sink.query(), sink, progress: watch::Sender::default() };
+        let progress = runner.progress.subscribe();
         let task = tokio::spawn(runner.run(requested.subscribe()));
-        Self { requested, served, _task: AbortOnDropHandle::new(task) }
+        Self { requested, progress, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// Ends once a list that began after this was first polled is in the cache.
-    pub async fn refresh(&self) {
+    /// Ends once a list that began after this was first polled is in the cache. Calls `on_page` as pages arrive.
+    pub async fn refresh(&self, on_page: impl Fn()) {
+        let mut progress = self.progress.clone();
+        let mut before = *progress.borrow_and_update();
         self.requested.send_modify(|latest| *latest += 1);
         let request = *self.requested.borrow();
-        let has_stopped = self.served.clone().wait_for(|served| *served >= request).await.is_err();
-        if has_stopped {
-            // An unsynced cache must never pass for a synced one.
-            std::future::pending::<()>().await;
+        while progress.changed().await.is_ok() {
+            let now = *progress.borrow_and_update();
+            if now.pages > before.pages {
+                on_page();
+            }
+            if now.served >= request {
+                return;
+            }
+            before = now;
         }
+        // The feed has stopped. An unsynced cache must never pass for a synced one.
+        std::future::pending().await
     }
 }
 
@@ -114,7 +135,7 @@ struct Runner<S> {
     context: FeedContext,
     query: Query,
     sink: S,
-    served: watch::Sender<RequestNumber>,
+    progress: watch::Sender<ListProgress>,
 }
 
 impl<S: Sink> Runner<S> {
@@ -123,11 +144,12 @@ impl<S: Sink> Runner<S> {
             return;
         }
         let mut retry = Retry::new();
+        let mut page_size = PAGE_SIZE;
         loop {
             let request = *requested.borrow_and_update();
-            match self.list().await {
+            match self.list(page_size).await {
                 Ok(version) => {
-                    self.served.send_replace(request);
+                    self.progress.send_modify(|progress| progress.served = request);
                     let started = Instant::now();
                     tokio::select! {
                         biased;
@@ -137,7 +159,7 @@ impl<S: Sink> Runner<S> {
                 }
                 Err(failure) if failure.is_not_found() && self.sink.is_optional() => {
                     self.sink.kind_missing();
-                    self.served.send_replace(request);
+                    self.progress.send_modify(|progress| progress.served = request);
                     tokio::select! {
                         _ = requested.changed() => {}
                         () = sleep(MISSING_KIND_RETRY) => {}
@@ -148,6 +170,7 @@ impl<S: Sink> Runner<S> {
                     if retry.delay == FIRST_RETRY * 8 {
                         warn!(kind = self.query.kind(), error = failure.message, "cannot list; retrying");
                     }
+                    page_size = page_size_after(&failure, page_size);
                     retry.pause().await;
                 }
             }
@@ -165,12 +188,15 @@ impl<S: Sink> Runner<S> {
     }
 
     /// Delivers a whole list, and returns its version.
-    async fn list(&self) -> Result<u64, Failure> {
-        let query = self.query.clone().limit(PAGE_SIZE);
+    async fn list(&self, page_size: u32) -> Result<u64, Failure> {
+        let query = self.query.clone().limit(page_size);
         let mut entries = Vec::new();
         let mut continue_token = None;
         loop {
-            let text = self.fetch_page(&query, continue_token).await?;
+            let text = match continue_token {
+                Some(token) => self.fetch_later_page(&query, token).await?,
+                None => self.fetch_page(&query, None).await?,
+            };
             let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::other)?;
             for item in &page.items {
                 if let Some(entry) = self.sink.keep(self.sink.decode(item.get())?) {
@@ -186,10 +212,25 @@ impl<S: Sink> Runner<S> {
         }
     }
 
+    /// Starting over at each failure, a list of many pages might never get through.
+    async fn fetch_later_page(&self, query: &Query, continue_token: String) -> Result<String, Failure> {
+        let mut retry = Retry::new();
+        loop {
+            match self.fetch_page(query, Some(continue_token.clone())).await {
+                Err(failure) if failure.is_transient() => {
+                    debug!(kind = self.query.kind(), error = failure.message, "cannot get a page; retrying");
+                    retry.pause().await;
+                }
+                result => return result,
+            }
+        }
+    }
+
     async fn fetch_page(&self, query: &Query, continue_token: Option<String>) -> Result<String, Failure> {
         let reply = self.context.client.request_text(list_request(query, continue_token)?);
         let text = timeout(PAGE_TIMEOUT, reply).await.map_err(|_| Failure::timed_out())??;
         self.context.metrics.received(text.len());
+        self.progress.send_modify(|progress| progress.pages += 1);
         Ok(text)
     }
 
@@ -258,4 +299,21 @@ impl<S: Sink> Runner<S> {
 /// Whether the same watch would fail again: it was refused, or its version is too old (410) or too new (504).
 fn needs_new_list(failure: &Failure) -> bool {
     matches!(failure.code, Some(400..=428 | 504))
+}
+
+/// A list's version expires after about five minutes, and fewer pages take less time.
+fn page_size_after(failure: &Failure, page_size: u32) -> u32 {
+    if failure.is_expired() { (page_size * 4).min(LARGEST_PAGE_SIZE) } else { page_size }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_list_that_expired_gets_larger_pages() {
+        assert_eq!(page_size_after(&Failure::http(500, ""), PAGE_SIZE), PAGE_SIZE);
+        assert_eq!(page_size_after(&Failure::http(410, ""), PAGE_SIZE), 400);
+        assert_eq!(page_size_after(&Failure::http(410, ""), LARGEST_PAGE_SIZE), LARGEST_PAGE_SIZE);
+    }
 }

@@ -127,8 +127,9 @@ impl TermTask<'_> {
         self.refresh(shared().filter(|shared| shared.lane == Lane::Strays).map(|shared| &shared.feed)).await;
     }
 
+    /// Each page counts as progress, so the watchdog lets a long list take its time.
     fn refresh<'f>(&'f self, feeds: impl Iterator<Item = &'f Feed>) -> impl Future + Send + 'f {
-        join_all(feeds.map(Feed::refresh).collect::<Vec<_>>())
+        join_all(feeds.map(|feed| feed.refresh(|| self.permit.note_progress())))
     }
 
     /// The metrics must not keep the caches alive.

@@ -67,6 +67,16 @@ impl Failure {
         self.code == Some(409)
     }
 
+    /// The version that a list or watch went on from is no longer kept.
+    pub(crate) fn is_expired(&self) -> bool {
+        self.code == Some(410)
+    }
+
+    /// Whether the same request may well succeed later.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.code, None | Some(429 | 500..))
+    }
+
     /// The request was made from a stale object, which is an outcome rather than an error.
     pub(crate) fn is_race(&self) -> bool {
         self.is_not_found() || self.is_conflict()
