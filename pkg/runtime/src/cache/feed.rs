@@ -16,10 +16,11 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
-use tracing::{debug, warn};
+use tracing::debug;
 
 use super::watch_event::WatchEvent;
 use crate::{
+    client::read_errors::{Read, ReadErrors},
     metrics::recorder::RingMetrics,
     object::entry::Entry,
     request::{
@@ -63,6 +64,7 @@ pub(crate) trait Sink: Send + Sync + 'static {
 pub(crate) struct FeedContext {
     pub client: Client,
     pub metrics: Arc<RingMetrics>,
+    pub read_errors: Arc<ReadErrors>,
     /// A watch that delivers nothing for this long is reopened.
     pub watch_timeout: Duration,
 }
@@ -166,15 +168,16 @@ impl<S: Sink> Runner<S> {
                     }
                 }
                 Err(failure) => {
-                    // The first tries are routine: a new CRD answers 429 while its cache warms up.
-                    if retry.delay == FIRST_RETRY * 8 {
-                        warn!(kind = self.query.kind(), error = failure.message, "cannot list; retrying");
-                    }
+                    self.report(Read::List, &failure);
                     page_size = page_size_after(&failure, page_size);
                     retry.pause().await;
                 }
             }
         }
+    }
+
+    fn report(&self, read: Read, failure: &Failure) {
+        self.context.read_errors.report(self.query.kind(), read, failure);
     }
 
     /// Backs off, unless the watch ran for a good while.
@@ -218,7 +221,7 @@ impl<S: Sink> Runner<S> {
         loop {
             match self.fetch_page(query, Some(continue_token.clone())).await {
                 Err(failure) if failure.is_transient() => {
-                    debug!(kind = self.query.kind(), error = failure.message, "cannot get a page; retrying");
+                    self.report(Read::List, &failure);
                     retry.pause().await;
                 }
                 result => return result,
@@ -240,7 +243,7 @@ impl<S: Sink> Runner<S> {
         loop {
             let started = Instant::now();
             if let Err(failure) = self.watch(&mut version).await {
-                debug!(kind = self.query.kind(), error = failure.message, "a watch ended");
+                self.report(Read::Watch, &failure);
                 if needs_new_list(&failure) {
                     return;
                 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod clock;
 pub(crate) mod permit;
+pub(crate) mod read_errors;
 pub(crate) mod throttle;
 pub(crate) mod transport;
 

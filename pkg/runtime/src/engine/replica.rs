@@ -17,11 +17,12 @@ use crate::{
         self,
         clock::ServerClock,
         permit::{Permit, Validity},
+        read_errors::ReadErrors,
     },
     config::Config,
     error::Error,
     lease::{self, grant::Grant, member::Setup},
-    metrics::{Metrics, recorder::RingMetrics},
+    metrics::Metrics,
     ring::{ShardCount, ShardId},
     world::World,
 };
@@ -130,13 +131,14 @@ impl Replica {
         }
         let ring = self.ring_name(&world.name)?;
         let _in_ring = self.reserve(&ring)?;
-        let metrics = self.metrics.ring(&world.name);
+        let feeds = self.feed_context(&world, &ring);
         let mut grants = lease::join(Setup {
             kube: self.kube.clone(),
             ring: ring.clone(),
             namespace: self.namespace().into(),
             config: self.config.clone(),
-            metrics: metrics.clone(),
+            metrics: feeds.metrics.clone(),
+            read_errors: feeds.read_errors.clone(),
             clock: self.clock.clone(),
             leave: self.leave.child_token(),
         })
@@ -150,7 +152,7 @@ impl Replica {
             let count = grant.permit.count;
             let context = match latest.upgrade() {
                 Some(context) if context.count() == count => context,
-                Some(_) | None => Arc::new(self.ring_context(&world, &ring, count, &metrics)),
+                Some(_) | None => Arc::new(self.ring_context(&world, &ring, count, &feeds)),
             };
             latest = Arc::downgrade(&context);
             let beside = beside(grant.permit.clone());
@@ -167,20 +169,20 @@ impl Replica {
             return Err(Error::Setting("a world that runs without Leases cannot have a labelled input".into()));
         }
         let ring = self.ring_name(&world.name)?;
-        let metrics = self.metrics.ring(&world.name);
-        let context = self.ring_context(&world, &ring, ShardCount::ONE, &metrics);
+        let feeds = self.feed_context(&world, &ring);
+        let context = self.ring_context(&world, &ring, ShardCount::ONE, &feeds);
         // A term that stalls has nobody to hand over to, so the next begins here.
         while !self.is_leaving() {
             let permit = Permit::new(ShardId(0), ShardCount::ONE, 0, Validity::Always);
             let shown = permit.clone();
-            metrics.term_began(permit.shard, move || shown.is_valid());
+            feeds.metrics.term_began(permit.shard, move || shown.is_valid());
 
             let mut term = std::pin::pin!(context.serve(&permit));
             if self.leave.run_until_cancelled(&mut term).await.is_none() {
                 permit.close();
                 term.await;
             }
-            metrics.term_ended(permit.shard);
+            feeds.metrics.term_ended(permit.shard);
         }
         Ok(())
     }
@@ -197,14 +199,19 @@ impl Replica {
         Ok(in_ring)
     }
 
-    fn ring_context(&self, world: &World, ring: &str, count: ShardCount, metrics: &Arc<RingMetrics>) -> RingContext {
-        let cache = RingCache::new(world.clone(), ring, count, metrics.clone());
-        let feed_context = FeedContext {
+    fn feed_context(&self, world: &World, ring: &str) -> FeedContext {
+        let metrics = self.metrics.ring(&world.name);
+        FeedContext {
             client: self.client.clone(),
-            metrics: metrics.clone(),
+            read_errors: Arc::new(ReadErrors::new(ring, metrics.clone())),
+            metrics,
             watch_timeout: self.config.watch_timeout,
-        };
-        RingContext::new(cache, feed_context, self.config.clone(), self.clock.clone())
+        }
+    }
+
+    fn ring_context(&self, world: &World, ring: &str, count: ShardCount, feeds: &FeedContext) -> RingContext {
+        let cache = RingCache::new(world.clone(), ring, count, feeds.metrics.clone());
+        RingContext::new(cache, feeds.clone(), self.config.clone(), self.clock.clone())
     }
 
     fn ring_name(&self, controller: &str) -> Result<String, Error> {

@@ -23,6 +23,7 @@ use crate::{
     client::{
         clock::ServerClock,
         permit::{Permit, Validity},
+        read_errors::{Read, ReadErrors},
     },
     config::Config,
     metrics::recorder::RingMetrics,
@@ -39,6 +40,7 @@ pub(crate) struct Setup {
     pub namespace: String,
     pub config: Config,
     pub metrics: Arc<RingMetrics>,
+    pub read_errors: Arc<ReadErrors>,
     pub clock: Arc<ServerClock>,
     pub leave: CancellationToken,
 }
@@ -135,8 +137,14 @@ impl Member {
         }
     }
 
+    pub fn report(&self, read: Read, failure: &Failure) {
+        self.setup.read_errors.report("Lease", read, failure);
+    }
+
+    /// A failure has been reported by the time that it is returned.
     pub async fn list(&self) -> Result<Listing, Failure> {
-        let leases = self.api.list(&self.layout.selector()).await?;
+        let listed = self.api.list(&self.layout.selector()).await;
+        let leases = listed.inspect_err(|failure| self.report(Read::List, failure))?;
         self.state.lock().listed = self.now();
         Ok(self.layout.read(&leases))
     }

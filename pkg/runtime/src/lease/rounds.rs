@@ -5,7 +5,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::{sleep_until, timeout};
-use tracing::{Instrument, debug, info, info_span, warn};
+use tracing::{Instrument, info, info_span, warn};
 
 use super::{
     member::{Member, RETRY},
@@ -23,10 +23,7 @@ pub(super) async fn decide_forever(member: &Member) {
         let sent = member.now();
         let next_round = match member.list().await {
             Ok(listing) => decide(member, &listing, sent, &mut announcer).await,
-            Err(failure) => {
-                debug!(ring = member.ring(), error = failure.message, "cannot list the Leases");
-                member.now() + RETRY
-            }
+            Err(_) => member.now() + RETRY,
         };
         tokio::select! {
             () = sleep_until(member.instant(next_round)) => {}

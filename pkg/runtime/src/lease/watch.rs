@@ -16,7 +16,7 @@ use super::{
     layout::{Role, read_member},
     member::Member,
 };
-use crate::ring::ShardId;
+use crate::{client::read_errors::Read, request::failure::Failure, ring::ShardId};
 
 pub(super) async fn watch_forever(member: &Member) {
     let config = watcher::Config::default().labels_from(&member.layout.selector());
@@ -28,8 +28,19 @@ pub(super) async fn watch_forever(member: &Member) {
             Ok(Event::Delete(lease)) => watch.left(&lease).await,
             Ok(Event::Init) => watch.declines_by_uid.clear(),
             Ok(Event::InitApply(_) | Event::InitDone) => {}
-            Err(_) => {}
+            Err(error) => report(member, error),
         }
+    }
+}
+
+fn report(member: &Member, error: watcher::Error) {
+    match error {
+        watcher::Error::InitialListFailed(error) => member.report(Read::List, &error.into()),
+        watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
+            member.report(Read::Watch, &error.into());
+        }
+        watcher::Error::WatchError(status) => member.report(Read::Watch, &Failure::from(*status)),
+        other => member.report(Read::Watch, &Failure::other(other)),
     }
 }
 

@@ -28,6 +28,7 @@ pub(super) struct Families {
     pub undecodable: Counters,
     pub received: Counters,
     pub silent: Counters,
+    pub read_errors: Counters,
 }
 
 impl Families {
@@ -60,6 +61,7 @@ impl Families {
             undecodable: counters("shoal_undecodable_objects", "Object versions that could not be decoded"),
             received: counters("shoal_watch_bytes", "Bytes received by lists and watches"),
             silent: counters("shoal_silent_watches", "Watches reopened because they fell silent"),
+            read_errors: counters("shoal_read_errors", "Lists and watches that failed"),
         }
     }
 }

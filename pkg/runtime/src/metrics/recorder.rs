@@ -158,6 +158,11 @@ impl RingMetrics {
         self.received.inc_by(bytes as u64);
     }
 
+    pub fn read_failed(&self, kind: &str, verb: &str) {
+        let labels = with(&with(&self.labels, "kind", kind), "verb", verb);
+        self.families.read_errors.get_or_create(&labels).inc();
+    }
+
     pub fn silent_watch(&self) {
         self.silent.inc();
     }
