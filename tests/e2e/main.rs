@@ -7,6 +7,7 @@ mod checker;
 mod commands;
 mod crds;
 mod drain_config;
+mod feeds;
 mod generated;
 mod held;
 mod leader_lease;

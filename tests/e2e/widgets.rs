@@ -92,6 +92,10 @@ impl Member {
         Metrics(self.replica.metrics().render())
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.task.is_finished()
+    }
+
     pub async fn leave(self) -> Result<()> {
         self.replica.leave();
         Ok(self.task.await??)

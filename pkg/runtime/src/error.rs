@@ -1,8 +1,8 @@
-//! What can stop the runtime from starting. Once it runs, faults are logged and retried.
+//! What can stop a controller. Faults of the API server cannot: they are logged and retried.
 
 use std::any::Any;
 
-/// An error from setting up or administering a ring.
+/// An error from setting up, running or administering a ring.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -23,6 +23,15 @@ pub enum Error {
         /// What the client said.
         #[source]
         source: Box<kube::Error>,
+    },
+    /// A task or thread that should run for ever has ended. Only a new process mends that.
+    #[error("{part} has died: {cause}")]
+    #[non_exhaustive]
+    Died {
+        /// Which, and in which ring.
+        part: String,
+        /// Why, such as its panic's message.
+        cause: String,
     },
 }
 

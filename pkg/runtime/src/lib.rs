@@ -12,10 +12,11 @@
 //   client      sending requests: permits, fencing, pacing, the server's clock
 //   request     writes, queries and Events as data, and what comes back
 //   object      names of objects and kinds, and an object as it is cached
+//   health      notices a task or thread that has died
 //   metrics     the Prometheus page
 //   config      a replica's settings
 //   trace       spans that outlive a pass
-//   error       why a replica cannot run
+//   error       why a replica cannot start or go on
 //   ring        keys to shards
 
 mod cache;
@@ -24,6 +25,7 @@ mod config;
 mod controller;
 mod engine;
 mod error;
+mod health;
 mod lease;
 mod metrics;
 mod object;

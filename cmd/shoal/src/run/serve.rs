@@ -7,9 +7,10 @@ use axum::{
     Router,
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
     routing::get,
 };
-use shoal_runtime::{Metrics, Shards};
+use shoal_runtime::{Metrics, Replica};
 use tokio::net::TcpListener;
 
 pub async fn bind(addresses: &BTreeSet<SocketAddr>) -> Result<Vec<TcpListener>> {
@@ -21,23 +22,29 @@ pub async fn bind(addresses: &BTreeSet<SocketAddr>) -> Result<Vec<TcpListener>> 
     Ok(listeners)
 }
 
-pub fn spawn(listeners: Vec<TcpListener>, shards: &Shards, is_ready: fn(&Metrics) -> bool) {
-    let metrics = async |State(shards): State<Shards>| {
-        ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], shards.metrics().render())
-    };
+pub fn spawn(listeners: Vec<TcpListener>, replica: &Replica, is_ready: fn(&Metrics) -> bool) {
     let router = Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(async move |State(shards)| ready(&shards, is_ready)))
-        .route("/metrics", get(metrics));
+        .route("/healthz", get(health))
+        .route("/readyz", get(async move |State(replica)| readiness(&replica, is_ready)))
+        .route("/metrics", get(metrics))
+        .with_state(replica.clone());
     for listener in listeners {
-        tokio::spawn(axum::serve(listener, router.clone().with_state(shards.clone())).into_future());
+        tokio::spawn(axum::serve(listener, router.clone()).into_future());
+    }
+}
+
+/// It fails only for what a restart would mend, which an outage of the API server is not.
+async fn health(State(replica): State<Replica>) -> (StatusCode, String) {
+    match replica.health() {
+        Ok(()) => (StatusCode::OK, "ok\n".into()),
+        Err(death) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{death}\n")),
     }
 }
 
 /// Owning no shard is no reason to be unready, or a rolling update could never finish.
-fn ready(shards: &Shards, is_ready: fn(&Metrics) -> bool) -> (StatusCode, &'static str) {
-    let metrics = shards.metrics();
-    if shards.is_leaving() {
+fn readiness(replica: &Replica, is_ready: fn(&Metrics) -> bool) -> (StatusCode, &'static str) {
+    let metrics = replica.metrics();
+    if replica.is_leaving() {
         (StatusCode::SERVICE_UNAVAILABLE, "handing shards over\n")
     } else if metrics.get(shoal_rollout::PEER_ACTIVE) == Some(1) {
         (StatusCode::OK, "standing by: the peer operator holds its leader Lease\n")
@@ -45,5 +52,62 @@ fn ready(shards: &Shards, is_ready: fn(&Metrics) -> bool) -> (StatusCode, &'stat
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
+    }
+}
+
+async fn metrics(State(replica): State<Replica>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], replica.metrics().render())
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Node;
+    use shoal_runtime::{Config, Input, World};
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpStream,
+    };
+    use tracing::{Event, Level, Subscriber};
+    use tracing_subscriber::{Layer, layer, prelude::*};
+
+    use super::*;
+
+    struct PanicsOnWarning;
+
+    impl<S: Subscriber> Layer<S> for PanicsOnWarning {
+        fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+            assert!(*event.metadata().level() != Level::WARN, "a panic on purpose");
+        }
+    }
+
+    async fn get_healthz(address: SocketAddr) -> Result<String> {
+        let mut stream = TcpStream::connect(address).await?;
+        stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").await?;
+        let mut response = String::new();
+        stream.read_to_string(&mut response).await?;
+        Ok(response)
+    }
+
+    #[tokio::test]
+    async fn healthz_fails_and_names_the_cause_once_a_feed_has_died() -> Result<()> {
+        let hangs_up = TcpListener::bind("127.0.0.1:0").await?;
+        let server = kube::Config::new(format!("http://{}", hangs_up.local_addr()?).parse()?);
+        tokio::spawn(async move { while hangs_up.accept().await.is_ok() {} });
+        let replica = Replica::new(server, "test", Config::default())?;
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let address = listener.local_addr()?;
+        spawn(vec![listener], &replica, |_| true);
+        assert!(get_healthz(address).await?.starts_with("HTTP/1.0 200"));
+
+        // The feed dies as it warns that it cannot list.
+        let _log = tracing_subscriber::registry().with(PanicsOnWarning).set_default();
+        let mut world = World::new("nodes");
+        world.input(Input::filtered().project(|_: Node| ()));
+        assert!(replica.run_local(world).await.is_err());
+
+        let response = get_healthz(address).await?;
+        assert!(response.starts_with("HTTP/1.0 500"), "{response}");
+        assert!(response.ends_with("the feed of Node in ring test-nodes has died: a panic on purpose\n"), "{response}");
+        Ok(())
     }
 }

@@ -21,6 +21,7 @@ use tracing::debug;
 use super::watch_event::WatchEvent;
 use crate::{
     client::read_errors::{Read, ReadErrors},
+    health::Supervisor,
     metrics::recorder::RingMetrics,
     object::entry::Entry,
     request::{
@@ -65,6 +66,7 @@ pub(crate) struct FeedContext {
     pub client: Client,
     pub metrics: Arc<RingMetrics>,
     pub read_errors: Arc<ReadErrors>,
+    pub supervisor: Supervisor,
     /// A watch that delivers nothing for this long is reopened.
     pub watch_timeout: Duration,
 }
@@ -92,7 +94,11 @@ impl Feed {
         let requested = watch::Sender::new(0);
         let runner = Runner { context: context.clone(), query: sink.query(), sink, progress: watch::Sender::default() };
         let progress = runner.progress.subscribe();
-        let task = tokio::spawn(runner.run(requested.subscribe()));
+
+        let part = format!("the feed of {}", runner.query.kind());
+        let work = runner.run(requested.subscribe());
+        let supervisor = context.supervisor.clone();
+        let task = tokio::spawn(async move { supervisor.supervise(&part, work).await });
         Self { requested, progress, _task: AbortOnDropHandle::new(task) }
     }
 

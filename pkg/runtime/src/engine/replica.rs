@@ -9,6 +9,7 @@ use kube::Client;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tracing::error;
 
 use super::{ring_cache::RingCache, term::RingContext};
 use crate::{
@@ -21,6 +22,7 @@ use crate::{
     },
     config::Config,
     error::Error,
+    health::{Health, Supervisor},
     lease::{self, grant::Grant, member::Setup},
     metrics::Metrics,
     ring::{ShardCount, ShardId},
@@ -41,6 +43,7 @@ pub struct Replica {
     kube: kube::Config,
     operator: String,
     metrics: Metrics,
+    health: Health,
     clock: Arc<ServerClock>,
     leave: CancellationToken,
     /// The rings that this replica is in. A name is free again once its [`InRing`] is gone.
@@ -60,6 +63,7 @@ impl Replica {
             kube,
             operator: operator.into(),
             metrics: Metrics::new(),
+            health: Health::default(),
             clock: Arc::default(),
             leave: CancellationToken::new(),
             joined: Arc::default(),
@@ -79,6 +83,12 @@ impl Replica {
     /// The metrics of all controllers of this replica.
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
+    }
+
+    /// Fails, for good, once a feed or the Lease thread of any of its controllers has died. It is made for
+    /// a liveness probe: an API server that is down or refuses requests does not make it fail.
+    pub fn health(&self) -> Result<(), Error> {
+        self.health.check()
     }
 
     /// Makes every controller finish its writes in flight, hand its shards over, and return.
@@ -117,6 +127,8 @@ impl Replica {
 
     /// Joins the ring `<operator>-<world>` and runs passes for the shards that this replica wins,
     /// until it leaves. Faults of the API server are retried, and never end it.
+    ///
+    /// If one of its feeds or its Lease thread dies, it gives its shards up and returns [`Error::Died`].
     pub async fn run(&self, world: World) -> Result<(), Error> {
         self.run_with(world, |_| async {}).await
     }
@@ -140,7 +152,7 @@ impl Replica {
             metrics: feeds.metrics.clone(),
             read_errors: feeds.read_errors.clone(),
             clock: self.clock.clone(),
-            leave: self.leave.child_token(),
+            supervisor: feeds.supervisor.clone(),
         })
         .await?;
 
@@ -148,7 +160,7 @@ impl Replica {
         let mut latest = Weak::<RingContext>::new();
         let mut terms = JoinSet::new();
         while let Some(grant) = grants.recv().await {
-            while terms.try_join_next().is_some() {}
+            reap(&mut terms, &ring);
             let count = grant.permit.count;
             let context = match latest.upgrade() {
                 Some(context) if context.count() == count => context,
@@ -158,7 +170,7 @@ impl Replica {
             let beside = beside(grant.permit.clone());
             terms.spawn(run_term(context, grant, beside));
         }
-        Ok(())
+        feeds.supervisor.check()
     }
 
     /// Runs passes over the whole world in this process, as one shard with no Lease, until it leaves.
@@ -171,20 +183,21 @@ impl Replica {
         let ring = self.ring_name(&world.name)?;
         let feeds = self.feed_context(&world, &ring);
         let context = self.ring_context(&world, &ring, ShardCount::ONE, &feeds);
+        let stop = &feeds.supervisor.stop;
         // A term that stalls has nobody to hand over to, so the next begins here.
-        while !self.is_leaving() {
+        while !stop.is_cancelled() {
             let permit = Permit::new(ShardId(0), ShardCount::ONE, 0, Validity::Always);
             let shown = permit.clone();
             feeds.metrics.term_began(permit.shard, move || shown.is_valid());
 
             let mut term = std::pin::pin!(context.serve(&permit));
-            if self.leave.run_until_cancelled(&mut term).await.is_none() {
+            if stop.run_until_cancelled(&mut term).await.is_none() {
                 permit.close();
                 term.await;
             }
             feeds.metrics.term_ended(permit.shard);
         }
-        Ok(())
+        feeds.supervisor.check()
     }
 
     /// Two controllers in one ring would each get half of its shards, and miss the other half's objects.
@@ -205,6 +218,7 @@ impl Replica {
             client: self.client.clone(),
             read_errors: Arc::new(ReadErrors::new(ring, metrics.clone())),
             metrics,
+            supervisor: Supervisor::new(ring, self.health.clone(), self.leave.child_token()),
             watch_timeout: self.config.watch_timeout,
         }
     }
@@ -238,6 +252,15 @@ async fn run_term(context: Arc<RingContext>, grant: Grant, beside: impl Future<O
         grant.permit.close();
     };
     tokio::join!(passes, beside);
+}
+
+/// A term that panicked is no death: its shard was given back, and is won again.
+fn reap(terms: &mut JoinSet<()>, ring: &str) {
+    while let Some(ended) = terms.try_join_next() {
+        if let Err(error) = ended {
+            error!(ring, %error, "a term ended in a panic");
+        }
+    }
 }
 
 /// Listens for SIGTERM from this call on.

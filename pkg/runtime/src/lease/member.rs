@@ -8,7 +8,6 @@ use tokio::{
     sync::{Notify, mpsc},
     time::Instant,
 };
-use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{
@@ -26,6 +25,7 @@ use crate::{
         read_errors::{Read, ReadErrors},
     },
     config::Config,
+    health::Supervisor,
     metrics::recorder::RingMetrics,
     request::failure::Failure,
     ring::ShardId,
@@ -42,7 +42,7 @@ pub(crate) struct Setup {
     pub metrics: Arc<RingMetrics>,
     pub read_errors: Arc<ReadErrors>,
     pub clock: Arc<ServerClock>,
-    pub leave: CancellationToken,
+    pub supervisor: Supervisor,
 }
 
 /// A member Lease that this member once had.
@@ -129,10 +129,10 @@ impl Member {
         Holder { identity: self.setup.config.identity.clone(), member_lease, duration: self.duration() }
     }
 
-    /// Ends once the replica leaves, or nothing takes this member's grants any more.
+    /// Ends once the controller stops, or nothing takes this member's grants any more.
     pub async fn asked_to_leave(&self) {
         tokio::select! {
-            () = self.setup.leave.cancelled() => {}
+            () = self.setup.supervisor.stop.cancelled() => {}
             () = self.grants.closed() => {}
         }
     }

@@ -32,7 +32,9 @@ use self::{
 };
 use crate::{client, error::Error};
 
-/// Joins a ring. The channel yields each shard won, and closes once the member has left.
+const THREAD: &str = "the Lease thread";
+
+/// Joins a ring. The channel yields each shard won, and closes once the member has left or died.
 pub(crate) async fn join(setup: Setup) -> Result<mpsc::UnboundedReceiver<Grant>, Error> {
     let (grants, won) = mpsc::unbounded_channel();
     let (started, start) = oneshot::channel();
@@ -40,7 +42,12 @@ pub(crate) async fn join(setup: Setup) -> Result<mpsc::UnboundedReceiver<Grant>,
         Ok((runtime, client)) => {
             // If the caller has gone, the member finds that out from `grants` and leaves.
             started.send(Ok(())).ok();
-            runtime.block_on(take_part(client, setup, grants));
+            let supervisor = setup.supervisor.clone();
+            // `grants` outlives this, so that a death is known by the time the channel closes.
+            runtime.block_on(supervisor.supervise(THREAD, take_part(client, setup, grants.clone())));
+            if !supervisor.stop.is_cancelled() && !grants.is_closed() {
+                supervisor.note_death(THREAD, "it ended unasked");
+            }
         }
         Err(error) => {
             started.send(Err(error)).ok();

@@ -185,15 +185,17 @@ impl<K: DeserializeOwned, P: Send + Sync + 'static> Projector for Input<K, P> {
     }
 
     fn project_json(&self, id: &ObjectId, json: &str) -> Result<Option<Projected>, String> {
-        let object: K = deserialize(json)?;
         let project = || {
+            let object: K = deserialize(json)?;
             let key = match &self.key {
-                Some(key_of) => key_of(&object)?,
-                None => id.to_string(),
+                Some(key_of) => key_of(&object),
+                None => Some(id.to_string()),
             };
-            Some(Projected { key, value: Arc::new((self.project)(object)) })
+            Ok(key.map(|key| Projected { key, value: Arc::new((self.project)(object)) }))
         };
-        catch_unwind(AssertUnwindSafe(project)).map_err(|_| "its key function or projection panicked".into())
+        // All of that is the controller's own code, and one object must not take its feed down.
+        let panicked = |_| Err("its deserializer, key function or projection panicked".into());
+        catch_unwind(AssertUnwindSafe(project)).unwrap_or_else(panicked)
     }
 }
 

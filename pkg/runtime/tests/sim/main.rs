@@ -2,6 +2,7 @@
 
 mod answers;
 mod backoff;
+mod decoding;
 
 use serde_json::{Value, json};
 
