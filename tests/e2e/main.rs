@@ -12,6 +12,7 @@ mod generated;
 mod held;
 mod leader_lease;
 mod manual;
+mod lease_formats;
 mod rack_limits;
 mod reconciler;
 mod replica;

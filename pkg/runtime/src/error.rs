@@ -24,6 +24,15 @@ pub enum Error {
         #[source]
         source: Box<kube::Error>,
     },
+    /// A ring's Lease was written by a later release, in a format that this one cannot read.
+    #[error("the Lease {lease} has format version {version}, which this release cannot read; use a later release")]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The Lease's name.
+        lease: String,
+        /// Its format version.
+        version: u64,
+    },
     /// A task or thread that should run for ever has ended. Only a new process mends that.
     #[error("{part} has died: {cause}")]
     #[non_exhaustive]

@@ -10,7 +10,10 @@ use kube::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::layout::{Layout, RING, SHARDS};
+use super::{
+    layout::{Layout, RING, SHARDS, newer_format},
+    records::Role,
+};
 use crate::{
     error::Error,
     ring::{ShardCount, ShardId},
@@ -28,6 +31,10 @@ pub struct RingStatus {
     pub shards: Vec<ShardStatus>,
     /// The replicas.
     pub members: Vec<MemberStatus>,
+    /// The names of member and shard Leases in a format that only a later release can read.
+    /// Such a member is not among `members`, and such a shard shows no owner.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreadable: Vec<String>,
 }
 
 /// One shard of a [`RingStatus`].
@@ -58,12 +65,29 @@ pub struct MemberStatus {
     pub renewed: Option<Timestamp>,
 }
 
-/// Reads every ring whose Leases are in `namespace`.
+/// Reads every ring whose Leases are in `namespace`. Fails if a ring's own Lease has a newer format.
 pub async fn rings(client: &Client, namespace: &str) -> Result<Vec<RingStatus>, Error> {
     let api = Api::<Lease>::namespaced(client.clone(), namespace);
     let leases = api.list(&ListParams::default().labels(RING)).await.map_err(failed(&format!("{namespace}/*")))?;
     let names: BTreeSet<_> = leases.iter().filter_map(|lease| lease.labels().get(RING)).collect();
-    Ok(names.into_iter().filter_map(|ring| describe(&Layout { ring: ring.clone() }, &leases.items)).collect())
+    let mut rings = Vec::new();
+    for name in names {
+        let layout = Layout { ring: name.clone() };
+        if let Some(lease) = leases.iter().find(|lease| layout.role(lease) == Some(Role::Ring)) {
+            check_format(lease)?;
+        }
+        if let Some(ring) = describe(&layout, &leases.items) {
+            rings.push(ring);
+        }
+    }
+    Ok(rings)
+}
+
+fn check_format(lease: &Lease) -> Result<(), Error> {
+    match newer_format(lease) {
+        Some(version) => Err(Error::NewerFormat { lease: lease.name_any(), version }),
+        None => Ok(()),
+    }
 }
 
 fn failed(ring: &str) -> impl FnOnce(kube::Error) -> Error {
@@ -93,15 +117,21 @@ fn describe(layout: &Layout, leases: &[Lease]) -> Option<RingStatus> {
     });
     let mut members: Vec<_> = members.collect();
     members.sort_by(|a, b| (&a.identity, &a.lease).cmp(&(&b.identity, &b.lease)));
-    Some(RingStatus { name: layout.ring.clone(), count, shards: shards.collect(), members })
+    let unreadable = listing.unreadable.iter().map(|lease| lease.name.clone()).collect();
+    Some(RingStatus { name: layout.ring.clone(), count, shards: shards.collect(), members, unreadable })
 }
 
 /// Changes the shard count in force. The replicas do the rest: they stop, put a tombstone on
 /// every old shard Lease, and take the new shards one Lease duration later.
 pub async fn reshard(client: &Client, namespace: &str, ring: &str, count: ShardCount) -> Result<(), Error> {
     let name = Layout { ring: ring.into() }.ring_name();
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {SHARDS: count.to_string()}}}));
     let api = Api::<Lease>::namespaced(client.clone(), namespace);
-    api.patch(&name, &PatchParams::default(), &patch).await.map_err(failed(ring))?;
+    let lease = api.get(&name).await.map_err(failed(ring))?;
+    check_format(&lease)?;
+
+    let metadata = json!({"resourceVersion": lease.resource_version(), "annotations": {SHARDS: count.to_string()}});
+    api.patch(&name, &PatchParams::default(), &Patch::Merge(json!({"metadata": metadata})))
+        .await
+        .map_err(failed(ring))?;
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client,
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
     core::{Request, Selector},
 };
@@ -39,10 +39,6 @@ impl LeaseApi {
 
     pub async fn create(&self, lease: &Lease) -> Result<Lease, Failure> {
         self.in_time(self.leases.create(&PostParams::default(), lease)).await
-    }
-
-    pub async fn replace(&self, lease: &Lease) -> Result<Lease, Failure> {
-        self.in_time(self.leases.replace(&lease.name_any(), &PostParams::default(), lease)).await
     }
 
     pub async fn merge(&self, name: &str, patch: Value) -> Result<Lease, Failure> {

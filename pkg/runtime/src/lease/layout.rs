@@ -1,4 +1,7 @@
 //! How a ring's records are stored in Leases. Every name and key here is stored data.
+//!
+//! Replicas of several releases share these Leases. So each change is a merge patch, which keeps what
+//! this release does not know, and a Lease with a newer format version is not read at all.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,7 +16,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::records::{Listing, MemberLease, RingLease, Seen, ShardLease, State};
+use super::records::{Listing, MemberLease, RingLease, Role, Seen, ShardLease, State, Unreadable};
 use crate::ring::{ShardCount, ShardId};
 
 // Labels.
@@ -22,20 +25,17 @@ const ROLE: &str = "shoal.dev/role";
 
 // Annotations.
 pub(super) const SHARDS: &str = "shoal.dev/shards";
+const FORMAT_VERSION: &str = "shoal.dev/format-version";
 const DECLINES: &str = "shoal.dev/declines";
 const STATE: &str = "shoal.dev/state";
 const MEMBER: &str = "shoal.dev/member";
 const MEMBER_UID: &str = "shoal.dev/member-uid";
 
+/// Raise it only for a change that an earlier release would misread. A Lease without one has version 1.
+const CURRENT_FORMAT: u64 = 1;
+
 /// A longer duration in a Lease is not believed.
 const LONGEST_DURATION_SECONDS: i32 = 3600;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    Ring,
-    Member,
-    Shard(ShardId),
-}
 
 /// This process, as its Leases name it.
 #[derive(Clone)]
@@ -92,15 +92,24 @@ impl Layout {
     pub fn read(&self, leases: &[Lease]) -> Listing {
         let mut listing = Listing::default();
         for lease in leases {
-            match self.role(lease) {
-                Some(Role::Ring) => listing.ring = Some(read_ring(lease)),
-                Some(Role::Member) => {
+            let Some(role) = self.role(lease) else { continue };
+            if let Some(format_version) = newer_format(lease) {
+                listing.unreadable.push(Unreadable {
+                    role,
+                    name: lease.name_any(),
+                    uid: seen(lease).uid,
+                    format_version,
+                });
+                continue;
+            }
+            match role {
+                Role::Ring => listing.ring = Some(read_ring(lease)),
+                Role::Member => {
                     listing.members.insert(seen(lease).uid, read_member(lease));
                 }
-                Some(Role::Shard(shard)) => {
+                Role::Shard(shard) => {
                     listing.shards.insert(shard, read_shard(lease));
                 }
-                None => {}
             }
         }
         listing
@@ -118,10 +127,10 @@ impl Layout {
     fn lease(&self, name: String, role: Role, seen: Option<&Seen>, spec: LeaseSpec) -> Lease {
         let metadata = ObjectMeta {
             name: Some(name),
-            // Without the UID, an update would re-create a deleted Lease.
             uid: seen.map(|seen| seen.uid.clone()),
             resource_version: seen.map(|seen| seen.version.clone()),
             labels: Some(self.labels(role)),
+            annotations: Some([(FORMAT_VERSION.into(), CURRENT_FORMAT.to_string())].into()),
             ..ObjectMeta::default()
         };
         Lease { metadata, spec: Some(spec) }
@@ -193,6 +202,24 @@ impl Layout {
     }
 }
 
+/// A merge patch that makes a ring or shard Lease say what `lease` says, if it is still the version that
+/// `lease` names. Of what `lease` leaves out, it removes only what this release itself may have set.
+pub(super) fn rewrite(lease: &Lease) -> Value {
+    let mut patch = json!({"metadata": lease.metadata, "spec": lease.spec});
+    for key in [STATE, SHARDS, MEMBER, MEMBER_UID] {
+        patch["metadata"]["annotations"][key] = json!(annotation(lease, key));
+    }
+    let spec = lease.spec.clone().unwrap_or_default();
+    patch["spec"]["holderIdentity"] = json!(spec.holder_identity);
+    patch["spec"]["acquireTime"] = json!(spec.acquire_time);
+    patch
+}
+
+/// The Lease's format version, if this release cannot read it.
+pub(super) fn newer_format(lease: &Lease) -> Option<u64> {
+    annotation(lease, FORMAT_VERSION)?.parse().ok().filter(|version| *version > CURRENT_FORMAT)
+}
+
 fn annotate(lease: &mut Lease, key: &str, value: impl ToString) {
     lease.annotations_mut().insert(key.into(), value.to_string());
 }
@@ -259,5 +286,47 @@ mod tests {
         let mut edited = layout.shard_lease(ShardId(3), None, &held, &me);
         edited.spec.as_mut().unwrap().holder_identity = None;
         assert_eq!(read(edited), State::Tombstone);
+    }
+
+    #[test]
+    fn only_a_version_above_ours_makes_a_lease_unreadable() {
+        let layout = Layout { ring: "r".into() };
+        let read = |version: Option<&str>| {
+            let mut lease = layout.ring_lease(ShardCount::ONE, None);
+            lease.annotations_mut().remove(FORMAT_VERSION);
+            if let Some(version) = version {
+                annotate(&mut lease, FORMAT_VERSION, version);
+            }
+            layout.read(&[lease])
+        };
+        for version in [None, Some("1"), Some("0"), Some("edited")] {
+            assert_eq!(read(version).count(), Some(ShardCount::ONE), "{version:?}");
+        }
+        let newer = read(Some("2"));
+        assert_eq!(newer.count(), None);
+        assert_eq!(newer.unreadable_as(Role::Ring).unwrap().format_version, 2);
+    }
+
+    #[test]
+    fn a_rewrite_is_conditional_and_clears_only_our_own_fields() {
+        let layout = Layout { ring: "r".into() };
+        let me =
+            Holder { identity: "pod-0".into(), member_lease: "r-member-1".into(), duration: Duration::from_secs(8) };
+        let count = ShardCount::default();
+        let mut stored = json!(layout.shard_lease(ShardId(3), None, &State::Held { member: "u".into(), count }, &me));
+        let later = json!({
+            "metadata": {"uid": "l", "resourceVersion": "7", "annotations": {"shoal.dev/later": "x"}},
+            "spec": {"laterField": true},
+        });
+        json_patch::merge(&mut stored, &later);
+
+        let held = read_shard(&serde_json::from_value(stored.clone()).unwrap());
+        let patch = rewrite(&layout.shard_lease(ShardId(3), Some(&held), &State::Free { count }, &me));
+        assert_eq!(patch["metadata"]["uid"], "l");
+        assert_eq!(patch["metadata"]["resourceVersion"], "7");
+        json_patch::merge(&mut stored, &patch);
+        let annotations = json!({FORMAT_VERSION: "1", STATE: "free", SHARDS: "16", "shoal.dev/later": "x"});
+        assert_eq!(stored["metadata"]["annotations"], annotations);
+        assert_eq!(stored["spec"], json!({"leaseDurationSeconds": 8, "leaseTransitions": 1, "laterField": true}));
     }
 }

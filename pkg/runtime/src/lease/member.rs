@@ -63,6 +63,8 @@ pub(super) struct MemberState {
     pub declined_until: BTreeMap<ShardId, Tick>,
     /// When a listing was last answered.
     pub listed: Tick,
+    /// The ring's Lease has a newer format. Others would count on a member, so this one keeps no Lease meanwhile.
+    pub is_withdrawn: bool,
 }
 
 pub(super) struct Member {
@@ -94,6 +96,7 @@ impl Member {
             permits: BTreeMap::new(),
             declined_until: BTreeMap::new(),
             listed: Tick::ZERO,
+            is_withdrawn: false,
         };
         Self {
             api: LeaseApi::new(client, &setup.namespace, setup.config.lease_duration / 2),
@@ -153,17 +156,19 @@ impl Member {
     pub fn update<T>(&self, change: impl FnOnce(&mut MemberState) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        self.rejoin_if_lost(&mut state);
+        self.retire_lost_lease(&mut state);
         self.align_permits(&mut state);
         result
     }
 
-    fn rejoin_if_lost(&self, state: &mut MemberState) {
+    fn retire_lost_lease(&self, state: &mut MemberState) {
         if state.protocol.member_uid().is_some() {
             return;
         }
         let Some(uid) = state.lease_uid.take() else { return };
-        warn!(ring = self.ring(), "lost the member Lease; dropping all shards and rejoining");
+        if !state.is_withdrawn {
+            warn!(ring = self.ring(), "lost the member Lease; dropping all shards and rejoining");
+        }
         let name = std::mem::replace(&mut state.lease_name, self.layout.new_member_name());
         state.lost_lease = Some(LostLease { name, uid });
         self.renew_now.notify_one();

@@ -5,6 +5,7 @@
 //! thread and connections, so a renewal never waits behind controller work.
 
 pub(crate) mod admin;
+mod announcer;
 mod api;
 mod assign;
 pub(crate) mod grant;

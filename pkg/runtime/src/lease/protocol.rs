@@ -3,12 +3,16 @@
 //! Safety rests on one bound: a holder acts for less than one duration past the *sending* of
 //! its last renewal, and of the last listing that showed its shard Lease and the ring unchanged.
 //! So whoever has watched either stand still for a whole duration knows that the holder stopped.
+//!
+//! A Lease of a newer format is never changed. If it is a shard's, this member does not act for that
+//! shard. If it is a member's, that member keeps its shards and is given no more. If it is the ring's,
+//! this member does nothing at all.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     assign::{Candidate, assign},
-    records::{Beat, Listing, Seen, ShardLease, State},
+    records::{Beat, Listing, Role, Seen, ShardLease, State},
     stillness::{Stillness, Tick},
 };
 use crate::ring::{ShardCount, ShardId};
@@ -249,7 +253,14 @@ impl Protocol {
     /// Decides on a live listing, whose request was sent at `sent`.
     pub fn step(&mut self, listing: &Listing, sent: Tick, now: Tick) -> Round {
         let mut round = Round::default();
-        let is_listed = |me: &Membership| listing.members.contains_key(&me.uid);
+        if listing.unreadable_as(Role::Ring).is_some() {
+            self.lost();
+            self.holds.retain(|_, hold| !hold.is_over());
+            self.stillness.observe(listing, now);
+            return round;
+        }
+
+        let is_listed = |me: &Membership| listing.has_member(&me.uid);
         if self.me.as_ref().is_some_and(|me| me.joined <= sent && !is_listed(me)) {
             self.lost();
         }
@@ -328,7 +339,8 @@ impl Protocol {
     fn move_shards(&mut self, listing: &Listing, situation: &Situation<'_>, now: Tick, round: &mut Round) {
         let count = situation.count;
         for shard in count.shards() {
-            if !listing.shards.contains_key(&shard) && situation.is_meant_for_me(shard) {
+            let exists = listing.shards.contains_key(&shard) || listing.unreadable_as(Role::Shard(shard)).is_some();
+            if !exists && situation.is_meant_for_me(shard) {
                 // A create has no precondition, so it must never be a claim.
                 round.actions.push(Action::Set { shard, from: None, to: State::Tombstone });
             }

@@ -19,6 +19,24 @@ pub(super) struct Listing {
     /// By the member Lease's UID.
     pub members: BTreeMap<String, MemberLease>,
     pub shards: BTreeMap<ShardId, ShardLease>,
+    /// Leases that a later release wrote. Nothing is concluded from their contents, and none is changed.
+    pub unreadable: Vec<Unreadable>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Role {
+    Ring,
+    Member,
+    Shard(ShardId),
+}
+
+/// A Lease in a format that is newer than this release.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Unreadable {
+    pub role: Role,
+    pub name: String,
+    pub uid: String,
+    pub format_version: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -84,6 +102,16 @@ impl State {
 }
 
 impl Listing {
+    /// The ring's own Lease or a shard's, if it is there and cannot be read.
+    pub fn unreadable_as(&self, role: Role) -> Option<&Unreadable> {
+        self.unreadable.iter().find(|lease| lease.role == role)
+    }
+
+    /// Whether a member Lease with this UID exists, readable or not.
+    pub fn has_member(&self, uid: &str) -> bool {
+        self.members.contains_key(uid) || self.unreadable.iter().any(|lease| lease.uid == uid)
+    }
+
     /// The count in force.
     pub fn count(&self) -> Option<ShardCount> {
         self.ring.as_ref()?.count
@@ -92,7 +120,7 @@ impl Listing {
     /// The member that owns `shard` under the count in force.
     pub fn owner(&self, shard: ShardId) -> Option<&str> {
         let State::Held { member, count } = &self.shards.get(&shard)?.state else { return None };
-        (Some(*count) == self.count() && self.members.contains_key(member)).then_some(member)
+        (Some(*count) == self.count() && self.has_member(member)).then_some(member)
     }
 
     /// The shard's Lease, if this member owns the shard.

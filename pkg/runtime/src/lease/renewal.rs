@@ -16,6 +16,7 @@ const RENEWALS_PER_CLOCK_READING: u64 = 64;
 pub(super) async fn renew_forever(member: &Member) {
     let mut is_failing = false;
     for attempt in 0_u64.. {
+        stay_out_while_withdrawn(member).await;
         let sent = member.now();
         // A member that can write but not hear must fall silent, or nobody could revoke it.
         let may_be_deaf = is_failing || sent.saturating_sub(member.state.lock().listed) > member.duration();
@@ -47,6 +48,13 @@ pub(super) async fn renew_forever(member: &Member) {
             () = sleep_until(member.instant(sent + pause)) => {}
             () = member.renew_now.notified() => {}
         }
+    }
+}
+
+async fn stay_out_while_withdrawn(member: &Member) {
+    while member.state.lock().is_withdrawn {
+        delete_lost_lease(member).await;
+        member.renew_now.notified().await;
     }
 }
 

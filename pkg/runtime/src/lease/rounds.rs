@@ -8,12 +8,14 @@ use tokio::time::{sleep_until, timeout};
 use tracing::{Instrument, info, info_span, warn};
 
 use super::{
+    announcer::Announcer,
+    layout::rewrite,
     member::{Member, RETRY},
     protocol::Action,
-    records::{Listing, State},
+    records::{Listing, Role, State},
     stillness::Tick,
 };
-use crate::{metrics::standing::RingSummary, request::failure::Failure, ring::ShardCount};
+use crate::request::failure::Failure;
 
 const CHANGES_AT_ONCE: usize = 16;
 
@@ -34,7 +36,14 @@ pub(super) async fn decide_forever(member: &Member) {
 
 /// One round, on a listing that was asked for at `sent`. Returns when the next is due at the latest.
 async fn decide(member: &Member, listing: &Listing, sent: Tick, announcer: &mut Announcer) -> Tick {
-    let round = member.update(|state| state.protocol.step(listing, sent, member.now()));
+    let must_withdraw = listing.unreadable_as(Role::Ring).is_some();
+    let round = member.update(|state| {
+        if state.is_withdrawn != must_withdraw {
+            state.is_withdrawn = must_withdraw;
+            member.renew_now.notify_one();
+        }
+        state.protocol.step(listing, sent, member.now())
+    });
     announcer.announce(member, listing);
     if round.actions.is_empty() {
         return round.wake.unwrap_or(member.now() + member.duration());
@@ -46,29 +55,6 @@ async fn decide(member: &Member, listing: &Listing, sent: Tick, announcer: &mut 
     match timeout(member.duration() / 4, outcomes).await {
         Ok(outcomes) if outcomes.iter().all(Result::is_err) => member.now() + RETRY,
         Ok(_) | Err(_) => member.now(),
-    }
-}
-
-/// Tells people what listings show, without repeating itself.
-#[derive(Default)]
-struct Announcer {
-    count: Option<ShardCount>,
-}
-
-impl Announcer {
-    fn announce(&mut self, member: &Member, listing: &Listing) {
-        let Some(count) = listing.count() else { return };
-        let unowned = count.shards().filter(|shard| listing.owner(*shard).is_none()).count();
-        member.setup.metrics.listed_ring(RingSummary { count, members: listing.members.len(), unowned });
-
-        let wanted = member.setup.config.shards;
-        if self.count != Some(count) && count != wanted {
-            warn!(
-                ring = member.ring(),
-                "this replica is set to {wanted} shards, but {count} are in force; following the count in force"
-            );
-        }
-        self.count = Some(count);
     }
 }
 
@@ -115,7 +101,7 @@ async fn send_change(member: &Member, name: &str, action: Action) -> Result<(), 
 /// Changes the Lease by compare-and-swap if it names a UID, and otherwise creates it.
 async fn store(member: &Member, lease: Lease) -> Result<(), Failure> {
     if lease.metadata.uid.is_some() {
-        member.api.replace(&lease).await?;
+        member.api.merge(&lease.name_any(), rewrite(&lease)).await?;
         return Ok(());
     }
     match member.api.create(&lease).await {

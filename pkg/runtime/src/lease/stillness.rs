@@ -51,13 +51,13 @@ impl Stillness {
             self.saw_beat(uid, member.beat, now);
         }
         let holders: BTreeSet<_> = listing.shards.values().filter_map(|lease| lease.state.holder()).collect();
-        let matters = |uid: &str| listing.members.contains_key(uid) || holders.contains(uid);
+        let matters = |uid: &str| listing.has_member(uid) || holders.contains(uid);
         self.beats_by_uid.retain(|uid, _| matters(uid));
         self.deleted_by_uid.retain(|uid, _| matters(uid));
 
         let mut before = std::mem::take(&mut self.vacant);
         for (shard, lease) in &listing.shards {
-            let has_live_holder = lease.state.holder().is_some_and(|uid| listing.members.contains_key(uid));
+            let has_live_holder = lease.state.holder().is_some_and(|uid| listing.has_member(uid));
             if !has_live_holder {
                 self.vacant.insert(*shard, Unchanged::observe(before.remove(shard), lease.seen.clone(), now));
             }

@@ -13,8 +13,9 @@ use kube::{
 };
 
 use super::{
-    layout::{Role, read_member},
+    layout::{newer_format, read_member},
     member::Member,
+    records::Role,
 };
 use crate::{client::read_errors::Read, request::failure::Failure, ring::ShardId};
 
@@ -51,8 +52,10 @@ struct Watch<'a> {
 }
 
 impl Watch<'_> {
+    /// `None` unless it is a member's Lease that can be read.
     fn member_uid(&self, lease: &Lease) -> Option<String> {
-        lease.uid().filter(|_| self.member.layout.role(lease) == Some(Role::Member))
+        let is_members = self.member.layout.role(lease) == Some(Role::Member);
+        lease.uid().filter(|_| is_members && newer_format(lease).is_none())
     }
 
     fn changed(&mut self, lease: &Lease) {

@@ -87,6 +87,14 @@ impl RingMetrics {
         self.standing.lock().summary = Some(summary);
     }
 
+    pub fn found_unreadable_leases(&self, count: usize) {
+        self.standing.lock().unreadable_leases = Some(count);
+    }
+
+    pub fn withdrew_from_ring(&self) {
+        self.standing.lock().summary = None;
+    }
+
     pub fn left_ring(&self) {
         *self.standing.lock() = Standing::default();
     }

@@ -28,6 +28,7 @@ pub(super) struct TermGauges {
 #[derive(Default)]
 pub(super) struct Standing {
     pub summary: Option<RingSummary>,
+    pub unreadable_leases: Option<usize>,
     pub terms: BTreeMap<ShardId, TermGauges>,
 }
 
@@ -46,6 +47,13 @@ impl Standing {
             gauges.push(gauge("shoal_shards", "The shard count in force", summary.count.get().into()));
             gauges.push(gauge("shoal_members", "Replicas in the ring", summary.members));
             gauges.push(gauge("shoal_unowned_shards", "Shards with no live owner", summary.unowned));
+        }
+        if let Some(count) = self.unreadable_leases {
+            gauges.push(gauge(
+                "shoal_unreadable_leases",
+                "Leases in a format that only a later release can read",
+                count,
+            ));
         }
 
         for (shard, term) in self.terms.iter().filter(|(_, term)| (term.is_valid)()) {
