@@ -145,6 +145,54 @@ fn a_package_goes_through_its_life_and_the_peers_flags_count() {
     );
 }
 
+/// Each version's steps write its number to `/driver`. With `/broken`, they then fail.
+fn run_driver(host: &Host, version: &str, stage: &str) -> Result<Vec<String>, String> {
+    host.write(
+        "/pkg/skyhook_dir/step.sh",
+        "#!/bin/sh\necho \"$1\" >> /calls; echo \"$1\" > /driver; ! test -e /broken\n",
+    );
+    let steps = json!([step(&[version])]);
+    host.package(version, json!({"apply": steps, "apply-check": [], "upgrade": steps, "upgrade-check": []}));
+    let calls = host.run(stage, None)?;
+    host.run(&format!("{stage}-check"), None)?;
+    Ok(calls)
+}
+
+#[test]
+fn going_back_runs_the_old_versions_steps_again_whether_or_not_the_upgrade_finished() {
+    for upgrade_fails in [false, true] {
+        let host = Host::new();
+        run_driver(&host, "1.0.0", "apply").unwrap();
+        if upgrade_fails {
+            host.write("/broken", "");
+        }
+        assert_eq!(run_driver(&host, "2.0.0", "upgrade").is_err(), upgrade_fails);
+        assert_eq!(host.read("/driver"), "2.0.0\n");
+        fs::remove_file(host.path("/broken")).ok();
+
+        assert_eq!(run_driver(&host, "1.0.0", "apply").unwrap(), ["1.0.0"]);
+        assert_eq!(host.read("/driver"), "1.0.0\n");
+        assert_eq!(run_driver(&host, "1.0.0", "apply").unwrap(), [""; 0], "they are done once more");
+    }
+}
+
+#[test]
+fn flags_that_an_earlier_agent_kept_of_both_versions_do_not_stop_going_back() {
+    let host = Host::new();
+    run_driver(&host, "2.0.0", "apply").unwrap();
+    // The marker of ['1.0.0']_[0].
+    host.write("/state/flags/Real_Name/1.0.0/step.sh_WycxLjAuMCddX1swXQ==", "");
+    assert_eq!(run_driver(&host, "1.0.0", "apply").unwrap(), ["1.0.0"]);
+}
+
+#[test]
+fn a_misspelt_mode_is_an_error() {
+    let host = Host::new();
+    let output = Command::new(SHOAL).args(["agent", "aply"]).args([host.0.path(), Path::new("/pkg")]).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr).unwrap().contains(r#""aply" is no mode"#));
+}
+
 #[test]
 fn the_real_exit_code_is_compared() {
     let host = Host::new();

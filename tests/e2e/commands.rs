@@ -51,13 +51,13 @@ async fn shoal(lab: &Lab, arguments: &[&str]) -> Result<Outcome> {
 }
 
 pub async fn json_of(lab: &Lab, arguments: &[&str]) -> Result<Value> {
-    let Outcome { code, printed } = shoal(lab, &[arguments, &["-o", "json"]].concat()).await?;
-    ensure!(code == Some(0), "{printed}");
-    Ok(serde_json::from_str(&printed)?)
+    let output = lab.cli(&[arguments, &["-o", "json"]].concat()).await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(serde_json::from_slice(&output.stdout)?)
 }
 
 /// Waits until a command exits with this code and prints all of these.
-async fn says(lab: &Lab, command: &str, expected: i32, parts: &[&str]) -> Result<()> {
+pub async fn says(lab: &Lab, command: &str, expected: i32, parts: &[&str]) -> Result<()> {
     let arguments: Vec<_> = command.split(' ').collect();
     eventually(command, async || {
         let Outcome { code, printed } = shoal(lab, &arguments).await?;

@@ -20,6 +20,7 @@ mod rollout;
 mod runtime;
 mod scale;
 mod scaler;
+mod sick_nodes;
 mod stage_timeouts;
 mod takeover;
 mod telemetry;

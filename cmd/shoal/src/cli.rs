@@ -51,6 +51,8 @@ pub enum Command {
     Resume(commands::control::Order),
     /// Start failed stages over, and clear a halt
     Retry(commands::control::Retry),
+    /// Take nodes out of a rollout, and free their places under its budget
+    Skip(commands::control::Skip),
     /// Show each shard's owner, and the replicas
     Shards(commands::shards::Shards),
     /// Print a script that completes commands in a shell

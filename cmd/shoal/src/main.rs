@@ -55,6 +55,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Pause(args) => block_on(commands::control::pause(args))?,
         Command::Resume(args) => block_on(commands::control::resume(args))?,
         Command::Retry(args) => block_on(commands::control::retry(args))?,
+        Command::Skip(args) => block_on(commands::control::skip(args))?,
         Command::Shards(args) => block_on(commands::shards::shards(args))?,
         Command::Completion { shell } => print_completion(shell)?,
         Command::Reshard(args) => block_on(commands::reshard::reshard(args))?,

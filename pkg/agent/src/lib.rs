@@ -50,10 +50,9 @@ pub fn run(mode: &str, root: &Path, dir: &Path, payload: Option<&str>) -> Result
         let interrupt = Interrupt::decode(payload)?;
         return interrupt.run(&Host::enter(root)?);
     }
-    let Some(mode) = Mode::parse(mode) else {
-        println!("nothing to do for mode {mode}");
-        return Ok(());
-    };
+    let mode = Mode::parse(mode).with_context(|| {
+format!("{mode:?} is no mode; use interrupt, or apply, config, upgrade, uninstall or post-interrupt, each with or without -check")
+})?;
 
     // Both read the container's files, which are out of reach once the root has changed.
     ensure_package_at(&paths::under(root, dir))?;

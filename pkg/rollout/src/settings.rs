@@ -46,6 +46,8 @@ pub struct Settings {
     pub legacy_metrics: bool,
     /// Status has per-node maps while a rollout selects at most this many nodes.
     pub status_node_limit: u32,
+    /// A node that stops being Ready this soon after its work counts against the budget again. Zero turns that off.
+    pub health_watch: Duration,
 }
 
 impl Default for Settings {
@@ -66,6 +68,7 @@ impl Default for Settings {
             failed_ttl: Duration::from_secs(86_400),
             legacy_metrics: true,
             status_node_limit: 250,
+            health_watch: Duration::from_secs(15 * 60),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `shoal pause`, `resume` and `retry`.
+//! `shoal pause`, `resume`, `retry` and `skip`.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -69,4 +69,30 @@ fn describe_retry(retried: &Retried, text: &mut Text) {
     for compartment in &retried.halted {
         text.line(format!("Compartment {compartment} stays halted; retry without --node to clear that"));
     }
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Skip {
+    /// Put the nodes back
+    #[arg(long)]
+    undo: bool,
+    #[command(flatten)]
+    order: Order,
+    /// The nodes' names
+    #[arg(required = true, value_name = "NODE")]
+    nodes: Vec<String>,
+}
+
+pub async fn skip(Skip { undo, order, nodes }: Skip) -> Result<()> {
+    let client = order.installation.connect().await?.client;
+    let outcomes = if undo {
+        inspect::unskip(&client, &order.name, &nodes).await?
+    } else {
+        inspect::skip(&client, &order.name, &nodes).await?
+    };
+    order.output.print(&outcomes, |outcomes, text| {
+        for outcome in outcomes {
+            text.line(outcome);
+        }
+    })
 }

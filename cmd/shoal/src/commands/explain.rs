@@ -5,6 +5,7 @@ use shoal_rollout::inspect::{self, Explanation, Failure, Standing};
 
 use super::{
     installation::{AssumedSettings, InstallationArgs},
+    liveness,
     output::Output,
     text::{BAD, BOLD, Text, styled},
     wording::{age, some_of, status_style},
@@ -24,6 +25,7 @@ pub struct Explain {
 
 pub async fn explain(args: Explain) -> Result<()> {
     let installation = args.installation.connect().await?;
+    liveness::warn_if_stopped(&installation).await;
     let settings = installation.settings(args.assumed).await?;
 
     // As `kubectl get -o name` prints it.

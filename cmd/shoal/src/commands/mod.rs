@@ -10,6 +10,7 @@ pub mod wait;
 
 mod files;
 mod installation;
+mod liveness;
 mod output;
 mod progress;
 mod text;

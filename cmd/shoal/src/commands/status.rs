@@ -7,6 +7,7 @@ use shoal_rollout::inspect::{Progress, Target};
 
 use super::{
     installation::{Installation, InstallationArgs},
+    liveness,
     output::Output,
     progress,
     text::Text,
@@ -29,6 +30,7 @@ pub struct Status {
 
 pub async fn status(args: Status) -> Result<()> {
     let installation = args.installation.connect().await?;
+    liveness::warn_if_stopped(&installation).await;
     let rollouts = progress::read(&installation, args.name.as_ref()).await?;
 
     if !args.watch {

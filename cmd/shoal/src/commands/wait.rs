@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::Result;
 use shoal_rollout::inspect::{Progress, Target};
 
-use super::{installation::InstallationArgs, output::Output, progress};
+use super::{installation::InstallationArgs, liveness, output::Output, progress};
 
 const STOPPED: u8 = 3;
 const TIMED_OUT: u8 = 4;
@@ -62,6 +62,7 @@ pub async fn wait(args: Wait) -> Result<ExitCode> {
 /// It keeps each reading in `latest`, so that a timeout has something to show.
 async fn follow(args: &Wait, latest: &mut Vec<Progress>) -> Result<Ending> {
     let installation = args.installation.connect().await?;
+    liveness::warn_if_stopped(&installation).await;
     *latest = progress::read(&installation, Some(&args.name)).await?;
     loop {
         if let Some(ending) = latest.iter().find_map(ending_of) {

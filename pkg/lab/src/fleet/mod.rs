@@ -21,6 +21,13 @@ pub use self::{
 };
 use crate::api::Api;
 
+/// What a node's `Ready` condition says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    Down,
+}
+
 pub struct Fleet {
     api: Api,
     kubelet: Arc<Kubelet>,
@@ -46,6 +53,16 @@ impl Fleet {
     /// Gives each of these nodes one pod that a drain must evict.
     pub async fn add_workloads(&self, indexes: Range<usize>) -> Result<()> {
         self.api.create_all(indexes.map(|index| workload(&format!("app-{index}"), index))).await
+    }
+
+    /// Only the condition changes. The node's pods go on as the script says.
+    pub async fn set_ready(&self, index: usize, readiness: Readiness, since: Timestamp) -> Result<()> {
+        let status = if readiness == Readiness::Ready { "True" } else { "False" };
+        let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": since});
+        self.api
+            .strategic(&format!("{}/status", node_path(index)), json!({"status": {"conditions": [condition]}}))
+            .await?;
+        Ok(())
     }
 
     /// A status update that changes nothing but a timestamp.

@@ -34,11 +34,13 @@ impl NodeState {
     pub fn owed_interrupt(&self, rollout: &RolloutView<'_>, name: &str, package: &Package) -> Option<Interrupt> {
         let goal = rollout.goal(package);
         let entry = self.entry(name, package);
-        let changed_keys = rollout.configs.get(name).map(|config| config.changed_keys).unwrap_or_default();
+        let latest_keys = rollout.configs.get(name).map(|config| config.changed_keys).unwrap_or_default();
+        let owed_keys = self.record.packages.get(name).into_iter().flat_map(|record| &record.owed_keys);
+        let changed_keys: Vec<_> = latest_keys.iter().chain(owed_keys).cloned().collect();
         if goal == Goal::Install && changed_keys.is_empty() && entry.is_some_and(|entry| self.is_waived(entry)) {
             return None;
         }
-        lifecycle::interrupt(goal, package, entry, changed_keys)
+        lifecycle::interrupt(goal, package, entry, &changed_keys)
     }
 
     pub fn forget_drain(&mut self) {

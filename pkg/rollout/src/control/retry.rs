@@ -1,18 +1,21 @@
 //! Starts over what has failed in a rollout.
 
 use k8s_openapi::api::core::v1::Node;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Client, ResourceExt, api::ListParams};
 use serde::Serialize;
 
-use super::{halt, restart};
+use super::{
+    halt,
+    nodes::{list_nodes, named_node},
+    restart,
+};
 use crate::{
     api::peer::{node_keys::NodeKeys, state::Status},
     lookup::{
-        error::{Error, failed},
+        error::Error,
         progress::{Progress, progress},
         target::{StoredRollout, Target},
     },
-    syntax::names::object_name,
 };
 
 /// What [`retry`] has set going.
@@ -96,18 +99,7 @@ fn why_nothing_was_retried(progress: &Progress, node: Option<&str>) -> String {
     parts.join("; ")
 }
 
-async fn named_node(client: &Client, name: &str) -> Result<Node, Error> {
-    let name = object_name(name).map_err(Error::Refused)?;
-    let mut found = list_nodes(client, ListParams::default().fields(&format!("metadata.name={name}"))).await?;
-    found.pop().ok_or_else(|| Error::NotFound(format!("node named {name}")))
-}
-
 async fn erroring_nodes(client: &Client, rollout: &StoredRollout) -> Result<Vec<Node>, Error> {
     let keys = NodeKeys::new(rollout.kind, rollout.name());
     list_nodes(client, ListParams::default().labels(&format!("{}={}", keys.status, Status::Erroring))).await
-}
-
-async fn list_nodes(client: &Client, params: ListParams) -> Result<Vec<Node>, Error> {
-    let listed = Api::<Node>::all(client.clone()).list(&params).await.map_err(failed("list nodes"))?;
-    Ok(listed.items)
 }

@@ -2,7 +2,7 @@
 //!
 //! The nodes at work are those that the reports call active, plus the tickets that no report has
 //! accounted for. That is an upper bound even from old reports, provided that each has seen every
-//! ticket issued to its shard, because only a ticket makes a node active.
+//! ticket issued to its shard, because only a ticket lets work start on a node.
 
 use k8s_openapi::jiff::Timestamp;
 use shoal_runtime::Ring;

@@ -60,7 +60,9 @@ pub(super) fn decide(
             Err(NeedsHeadcount) => needs_headcount = true,
         }
 
-        if !is_finished(rollout, totals, &configs) {
+        if stays_complete(rollout, totals) {
+            // The shards let go of those nodes once they see the ledger.
+        } else if !is_finished(rollout, totals, &configs) {
             ledger.complete = None;
         } else if ledger.complete != Some(rollout.intent.generation) && evidence.understood().is_some() {
             match evidence.headcount.confirm() {
@@ -102,6 +104,12 @@ fn admit(
         now: cx.now,
     };
     admission::admit(ledger, &round)
+}
+
+/// A node that falls ill just as the rollout completes does not reopen it.
+fn stays_complete(rollout: &RolloutView<'_>, totals: &Totals<'_>) -> bool {
+    let ill = totals.unhealthy.count;
+    rollout.is_complete() && ill > 0 && totals.all.complete.saturating_add(ill) == totals.all.members
 }
 
 /// Every node is complete, and no edit is still to reach them.

@@ -22,6 +22,9 @@ pub(crate) struct Totals<'a> {
     pub statuses: BTreeMap<Status, Tally>,
     pub flags: BTreeMap<Flag, Tally>,
     pub reasons: BTreeMap<&'a WaitCode, Tally>,
+    pub unhealthy: Tally,
+    pub not_back: Tally,
+    pub skipped: Tally,
     pub packages: BTreeMap<&'a str, PackageCount>,
     pub latest: Option<&'a LatestStage>,
     /// Flags and other values that only a later release understands.
@@ -41,6 +44,9 @@ impl<'a> Totals<'a> {
         self.reports.push(report);
         self.nodes = self.nodes.saturating_add(report.nodes);
         self.latest = self.latest.max(report.latest.as_ref());
+        self.unhealthy.merge(&report.unhealthy);
+        self.not_back.merge(&report.not_back);
+        self.skipped.merge(&report.skipped);
         self.unknown_values.extend(report.unknown_values.iter().map(String::as_str));
 
         for (name, census) in &report.compartments {

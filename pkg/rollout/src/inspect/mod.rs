@@ -2,7 +2,7 @@
 //!
 //! [`explain`] and [`preview`] run the controller's own planners on a copy of the cluster.
 //!
-//! Nothing in this module writes to a cluster. [`retry`] and [`set_paused`], which do, are only re-exported here.
+//! Nothing in this module writes to a cluster. Those that do, such as [`retry`], are only re-exported here.
 
 mod explain;
 mod manifest;
@@ -22,6 +22,7 @@ pub use crate::{
     control::{
         pause::set_paused,
         retry::{Retried, retry},
+        skip::{skip, unskip},
     },
     lookup::{
         error::Error,

@@ -65,10 +65,12 @@ fn slim(resource: &ApiResource, object: DynamicObject) -> Value {
     slim
 }
 
-/// Of the status, only the boot ID and the conditions that rollouts write.
+/// Of the status, only the boot ID, `Ready`, and the conditions that rollouts write.
 fn slim_node(node: &Value) -> Value {
     let status = &node["status"];
-    let conditions = only(&status["conditions"], |condition| Kind::split(text(&condition["type"])).is_some());
+    let conditions = only(&status["conditions"], |condition| {
+        condition["type"] == "Ready" || Kind::split(text(&condition["type"])).is_some()
+    });
     json!({
         "spec": node["spec"],
         "status": {"conditions": conditions, "nodeInfo": {"bootID": status["nodeInfo"]["bootID"]}},

@@ -74,7 +74,8 @@ pub(super) fn sweep(found: &NodeAndPods<'_>, draft: &mut Draft<'_>) {
     draft.writes.extend(orphans.map(|one| one.delete()));
 
     for (rollout, record) in node.records.iter().filter(|(rollout, _)| is_gone(rollout)) {
-        if !pods.iter().any(|pod| pod.rollout == *rollout && pod.is_live()) {
+        let keeps_cordon = record.cordon && node.down_since.is_some();
+        if !keeps_cordon && !pods.iter().any(|pod| pod.rollout == *rollout && pod.is_live()) {
             draft.edit.drop_cordon_holder(rollout);
             draft.released_cordon |= record.cordon;
             draft.edit.record(rollout, None);

@@ -69,7 +69,7 @@ pub(crate) enum CordonStep {
     AsItIs,
     /// Put it on, or keep it on.
     On,
-    /// Let go, once no pod is live. The last holder to let go lifts it.
+    /// Let go, once no pod is live and the node is Ready. The last holder to let go lifts it.
     Release,
 }
 

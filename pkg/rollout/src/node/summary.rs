@@ -12,6 +12,8 @@ use crate::api::{
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Summary<'a> {
     pub selected: bool,
+    /// It would be selected, but for `shoal skip`.
+    pub skipped: bool,
     /// `None` if the rollout has nothing to do with the node, or cannot read its state.
     pub phase: Option<Phase>,
     pub status: Status,

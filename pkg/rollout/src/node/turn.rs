@@ -12,7 +12,7 @@ use super::{
     unreadable,
 };
 use crate::{
-    api::peer::state::Entries,
+    api::{own::report::Flag, peer::state::Entries},
     changes::{
         draft::Draft,
         node_state::{DrainState, NodeState},
@@ -36,19 +36,31 @@ pub(super) fn take<'a>(
         match prefix::entries(situation.rollout, situation.node.value()) {
             Ok(entries) => work(situation, &Before { at_work, entries, earlier_rollout }, polling, draft),
             Err(refusal) => {
-                let summary = Summary { selected: situation.selected, active: at_work, ..Summary::default() };
+                let summary = Summary {
+                    selected: situation.selected,
+                    skipped: situation.skipped,
+                    active: at_work,
+                    ..Summary::default()
+                };
                 unreadable::entries(situation, summary, refusal, draft)
             }
         }
     } else {
-        Summary::default()
+        Summary { skipped: situation.skipped, ..Summary::default() }
     };
 
     let is_through_with_node = !situation.selected || (situation.rollout.deleting && summary.done);
     if let Some(config_map) = situation.config_map.filter(|_| is_through_with_node) {
         draft.writes.push(config_map.delete());
     }
-    summary
+    if !situation.selected && situation.node.down_since.is_some() { written_off(summary) } else { summary }
+}
+
+/// A node that is down and no longer selected holds nothing back. Its cordon and its pods wait for its
+/// return, and count again then.
+fn written_off(mut summary: Summary<'_>) -> Summary<'_> {
+    summary.flags.retain(|flag| *flag != Flag::Uncleaned);
+    Summary { active: false, working: false, claim: None, ..summary }
 }
 
 /// Whether the node counts against the budget. A pod does until it is gone, and a Job while it is live.
@@ -83,6 +95,7 @@ fn work<'a>(
     prefix::move_keys(situation.rollout, &situation.node, &mut draft.edit);
     let CaughtUp { state, tasks, settled, reboot, mut flags } =
         catch_up(situation, load(situation, entries, draft), draft);
+    let at_work = at_work || state.record.has_fallen_ill();
     let facts = facts::gather(situation, state, tasks, &Surroundings { draft, polling, earlier_rollout, at_work });
 
     let phase = Phase::of(&facts);
@@ -91,6 +104,10 @@ fn work<'a>(
     let wants_slots = facts.needs_cordon() && step.ticket == TicketStep::Want && facts.gates.rollout.is_none();
     let Facts { mut state, gates, .. } = facts;
     flags.extend(apply::apply(situation, &gates, &step, &mut state, polling, draft));
+
+    if let Some(left) = show::health::until_overdue(situation).filter(|_| at_work) {
+        draft.look_again_in(left);
+    }
 
     let conclusion = Conclusion {
         was_at_work: at_work,

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::core::v1::{NodeSpec, Taint},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
     jiff::Timestamp,
 };
 use litemap::LiteMap;
 use serde::Deserialize;
 
 use crate::api::{
-    own::record::{NewerRecord, RECORD_PREFIX, Record},
+    own::record::{NewerRecord, RECORD_PREFIX, Record, skip_annotation},
     peer::{
         kind::Kind,
         node_keys::{IGNORE_LABELS, KEPT_CORDON},
@@ -30,6 +30,8 @@ pub(crate) struct ObservedNode {
     /// Empty until the kubelet has reported one.
     pub boot_id: String,
     pub unschedulable: bool,
+    /// Since when its `Ready` condition has been `False` or `Unknown`.
+    pub down_since: Option<Timestamp>,
     pub taints: Vec<Taint>,
     /// The reason of each condition under the peer's prefixes.
     pub conditions: LiteMap<String, String>,
@@ -65,12 +67,22 @@ struct Condition {
     #[serde(default, rename = "type")]
     kind: String,
     reason: Option<String>,
+    status: Option<String>,
+    #[serde(rename = "lastTransitionTime")]
+    since: Option<Time>,
 }
 
 #[derive(Deserialize)]
 struct System {
     #[serde(rename = "bootID")]
     boot_id: Option<String>,
+}
+
+impl Condition {
+    fn down_since(&self) -> Option<Timestamp> {
+        let is_down = self.kind == "Ready" && self.status.as_deref() != Some("True");
+        is_down.then(|| self.since.as_ref().map(|time| time.0).unwrap_or_default())
+    }
 }
 
 /// A map with no room to spare, since each node has several with one or two entries.
@@ -100,12 +112,14 @@ impl From<Node> for ObservedNode {
 
         let is_state = |key: &str| Kind::split(key).is_some_and(|(_, suffix)| suffix.starts_with("nodeState_"));
         let states = annotations.iter().filter(|(key, _)| is_state(key));
+        let down_since = status.conditions.iter().flatten().find_map(Condition::down_since);
         let conditions = status.conditions.into_iter().flatten().filter(|one| Kind::split(&one.kind).is_some());
         let is_annotated = |kind| annotations.keys().any(|key| Kind::split(key).is_some_and(|(of, _)| of == kind));
         Self {
             created: node.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             boot_id: status.node_info.and_then(|info| info.boot_id).unwrap_or_default(),
             unschedulable: spec.unschedulable.unwrap_or(false),
+            down_since,
             taints: spec.taints.unwrap_or_default(),
             conditions: tight(conditions.map(|one| (one.kind, one.reason.unwrap_or_default()))),
             states: tight(states.map(|(key, text)| (key.clone(), parse_entries(text)))),
@@ -134,6 +148,10 @@ impl ObservedNode {
         self.records.values().any(Record::is_at_work)
             || !self.newer_records.is_empty()
             || Kind::ALL.into_iter().any(|kind| self.annotations.contains_key(&kind.key(KEPT_CORDON)))
+    }
+
+    pub fn is_skipped_by(&self, rollout: &str) -> bool {
+        self.annotations.get(&skip_annotation(rollout)).is_some_and(|value| value == "true")
     }
 
     pub fn is_ignored(&self) -> bool {

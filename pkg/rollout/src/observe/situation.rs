@@ -39,7 +39,10 @@ pub(crate) struct Situation<'a> {
     pub cx: &'a Context<'a>,
     pub node: Item<'a, ObservedNode>,
     pub rollout: &'a RolloutView<'a>,
+    /// The selector matches it, and it is not skipped.
     pub selected: bool,
+    /// The selector matches it, and `shoal skip` has taken it out.
+    pub skipped: bool,
     /// The record that the Node has now.
     pub stored: Option<&'a Record>,
     /// This rollout's stage pods and Jobs.
@@ -55,12 +58,15 @@ pub(crate) struct Situation<'a> {
 impl<'a> Situation<'a> {
     pub fn new(found: &NodeAndPods<'a>, rollout: &'a RolloutView<'a>) -> Self {
         let node = found.node.value();
+        let matches = rollout.spec.node_selectors.matches(&node.labels);
+        let skipped = matches && node.is_skipped_by(rollout.name);
         let is_own = |pod: &StagePod| pod.rollout == rollout.name;
         Self {
             cx: found.cx,
             node: found.node,
             rollout,
-            selected: rollout.spec.node_selectors.matches(&node.labels),
+            selected: matches && !skipped,
+            skipped,
             stored: node.records.get(rollout.name),
             pods: found.pods.iter().copied().filter(|pod| is_own(pod)).collect(),
             other_pods: found.pods.iter().map(Item::value).filter(|pod| !is_own(pod)).collect(),

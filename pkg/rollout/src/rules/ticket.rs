@@ -66,5 +66,5 @@ fn taken(offer: &Ticket) -> HeldTicket {
 }
 
 fn closed(held: HeldTicket) -> HeldTicket {
-    HeldTicket { open: false, started: false, drained: false, ..held }
+    HeldTicket { open: false, started: false, drained: false, rebooted: false, ..held }
 }

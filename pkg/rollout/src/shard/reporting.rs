@@ -106,6 +106,7 @@ fn is_urgent(old: &Report, new: &Report) -> bool {
     let accounts_for_tickets = old.seen != new.seen || !old.pending.is_empty();
     accounts_for_tickets
         || old.nodes != new.nodes
+        || old.unhealthy.count != new.unhealthy.count
         || old.flags.keys().ne(new.flags.keys())
         || old.compartments.values().map(Outline::of).ne(new.compartments.values().map(Outline::of))
 }

@@ -88,6 +88,9 @@ impl<'a> Survey<'a> {
         if !summary.selected && summary.flags.contains(&Flag::Uncleaned) {
             self.report.flags.entry(Flag::Uncleaned).or_default().add(|| node.name().into());
         }
+        if summary.skipped {
+            self.report.skipped.add(|| node.name().into());
+        }
         if !summary.selected && !summary.active {
             return;
         }
@@ -177,6 +180,13 @@ impl<'a> Survey<'a> {
             self.reasons.entry(reason.clone()).or_default().add(name);
         }
 
+        let name_and_time = || format!("{} (since {})", one.name(), one.node.down_since.unwrap_or_default());
+        match one.wait_reason() {
+            Some(WaitReason::FellIll) => self.report.unhealthy.add(name_and_time),
+            Some(WaitReason::NotBackFromReboot | WaitReason::DownAtWork) => self.report.not_back.add(name_and_time),
+            Some(_) | None => {}
+        }
+
         for flag in BTreeSet::from_iter(&one.summary.flags) {
             self.report.flags.entry(*flag).or_default().add(name);
         }
@@ -192,9 +202,14 @@ impl<'a> Survey<'a> {
             count.add(package.stage, package.state, 1);
             count.restarts = count.restarts.saturating_add(package.restarts);
         }
-        for name in &one.summary.settled {
-            let key = entry_key(name, &self.rollout.spec.packages[*name].version);
-            entry(&mut self.report.packages, &key).settled += 1;
+        let is_out_of_reach = one.wait_reason().is_some_and(WaitReason::puts_out_of_reach);
+        for (name, package) in &self.rollout.spec.packages {
+            let key = || entry_key(name, &package.version);
+            if one.summary.settled.contains(&name.as_str()) {
+                entry(&mut self.report.packages, &key()).settled += 1;
+            } else if is_out_of_reach {
+                entry(&mut self.report.packages, &key()).out_of_reach += 1;
+            }
         }
     }
 

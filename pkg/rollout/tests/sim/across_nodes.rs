@@ -158,7 +158,7 @@ fn sequencing_all_waits_for_every_node_and_only_a_disabled_rollout_holds_nothing
 fn ignored_and_tainted_nodes_are_blocked_and_take_no_slot() {
     let mut bench = Bench::new(NODEWRIGHT, 3);
     bench.patch_node("n0", json!({"metadata": {"labels": {"skyhook.nvidia.com/ignore": "true"}}}));
-    bench.patch_node("n1", json!({"spec": {"taints": [{"key": "gpu", "effect": "PreferNoSchedule"}]}}));
+    bench.patch_node("n1", json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}));
     bench.apply("{interruptionBudget: {count: 1}, packages: {aa: {}}}").run();
     assert_eq!(bench.condition("Ready")["message"], "1/3 nodes complete (n2), 2 blocked (n0, n1)");
     assert!(

@@ -65,6 +65,10 @@ pub struct RolloutArgs {
     #[arg(long, env = "SHOAL_STATUS_NODE_LIMIT", value_name = "N", value_parser = value_parser!(u32).range(..=2000))]
     #[arg(default_value_t = Settings::default().status_node_limit)]
     status_node_limit: u32,
+    /// A node that stops being Ready this soon after its work counts against the budget again; 0 is off
+    #[arg(long, env = "SHOAL_HEALTH_WATCH", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(default_value = duration_text(Settings::default().health_watch))]
+    health_watch: Duration,
 }
 
 impl RolloutArgs {
@@ -85,6 +89,7 @@ impl RolloutArgs {
         settings.failed_ttl = self.failed_ttl;
         settings.legacy_metrics = self.legacy_metrics;
         settings.status_node_limit = self.status_node_limit;
+        settings.health_watch = self.health_watch;
         settings
     }
 }

@@ -1,4 +1,4 @@
-//! Conditions that shoal adds to a rollout's status, and that a node's shard reads back to explain its wait.
+//! Conditions that shoal adds to a rollout's status. A node's shard reads some back to explain its wait.
 
 /// The reports do not account for every node, and have not for a while.
 pub(crate) const NODES_UNCOUNTED: &str = "NodesUncounted";
@@ -6,3 +6,7 @@ pub(crate) const NODES_UNCOUNTED: &str = "NodesUncounted";
 pub(crate) const NEWER_FORMAT: &str = "NewerFormat";
 /// The reason of a [`NEWER_FORMAT`] that stops the whole rollout.
 pub(crate) const UNREADABLE: &str = "Unreadable";
+/// Some nodes stopped being Ready soon after their work.
+pub(crate) const NODES_UNHEALTHY: &str = "NodesUnhealthy";
+/// Some nodes went down at work, and are overdue.
+pub(crate) const NODES_NOT_BACK: &str = "NodesNotBack";

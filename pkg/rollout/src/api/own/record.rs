@@ -1,6 +1,9 @@
 //! The record: what shoal keeps on a Node for one rollout, beside the peer's keys.
 
-use std::{collections::BTreeMap, num::NonZeroU32};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,6 +22,11 @@ use crate::{
 
 /// Followed by the rollout's name.
 pub(crate) const RECORD_PREFIX: &str = "shoal.dev/rollout_";
+
+/// Set to `true` on a Node, it takes the node out of that rollout.
+pub(crate) fn skip_annotation(rollout: &str) -> String {
+    ["shoal.dev/skip_", rollout].concat()
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -40,6 +48,20 @@ pub(crate) struct Record {
     pub rejected: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub drain_error: Option<DrainError>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub watch: Option<Watch>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// The time after a node's work in which its going down counts against the rollout.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Watch {
+    pub until: Timestamp,
+    /// It went down in that time, and is down still.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fell_ill: bool,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -74,6 +96,10 @@ impl Record {
 
     pub fn open_ticket(&self) -> Option<&HeldTicket> {
         self.ticket.as_ref().filter(|ticket| ticket.open)
+    }
+
+    pub fn has_fallen_ill(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.fell_ill)
     }
 
     pub fn is_at_work(&self) -> bool {
@@ -117,6 +143,9 @@ pub(crate) struct HeldTicket {
     /// The node has been found drained under it.
     #[serde(skip_serializing_if = "is_default")]
     pub drained: bool,
+    /// A reboot has begun under it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rebooted: bool,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -153,6 +182,12 @@ pub(crate) struct PackageRecord {
     /// A config update came between the interrupt and the end of `post-interrupt`.
     #[serde(skip_serializing_if = "is_default")]
     pub owes_post_interrupt: bool,
+    /// The version of the last stage that began here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ran: Option<String>,
+    /// The keys of the config updates that the node has yet to finish. The ConfigMap lists only the latest's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owed_keys: BTreeSet<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

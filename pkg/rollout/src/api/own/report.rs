@@ -60,6 +60,14 @@ pub(crate) struct Report {
     /// Unfinished nodes, by what they wait for.
     #[serde(skip_serializing_if = "is_default")]
     pub reasons: BTreeMap<WaitCode, Tally>,
+    /// Nodes that stopped being Ready soon after their work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unhealthy: Tally,
+    /// Nodes that went down at work, and are overdue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_back: Tally,
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Tally,
     /// By `<package>|<version>`.
     #[serde(skip_serializing_if = "is_default")]
     pub packages: BTreeMap<String, PackageCount>,
@@ -308,6 +316,9 @@ pub(crate) struct PackageCount {
     /// Nodes on which it is finished and has no pod.
     #[serde(skip_serializing_if = "is_default")]
     pub settled: u32,
+    /// Nodes on which it is not, and which cannot work for now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub out_of_reach: u32,
 }
 
 impl PackageCount {
@@ -326,6 +337,7 @@ impl PackageCount {
     pub fn merge(&mut self, other: &Self) {
         self.restarts = self.restarts.saturating_add(other.restarts);
         self.settled = self.settled.saturating_add(other.settled);
+        self.out_of_reach = self.out_of_reach.saturating_add(other.out_of_reach);
         for (stage, states) in &other.entries {
             for (state, nodes) in states {
                 self.add(*stage, *state, *nodes);

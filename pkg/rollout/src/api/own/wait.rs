@@ -40,6 +40,14 @@ pub(crate) enum WaitReason {
     DisruptionLimit { limit: String },
     /// waiting for earlier rollout {rollout}
     EarlierRollout { rollout: String },
+    /// waiting for the node to be Ready
+    NotReady,
+    /// has not come back from its reboot
+    NotBackFromReboot,
+    /// went down while at work
+    DownAtWork,
+    /// stopped being Ready soon after its work
+    FellIll,
     /// has the ignore label
     Ignored,
     /// taint {key} is not tolerated
@@ -143,6 +151,19 @@ impl From<WaitReason> for Wait {
 }
 
 impl WaitReason {
+    /// Whether the node can do nothing until a person, or the node itself, mends something on it.
+    pub fn puts_out_of_reach(&self) -> bool {
+        matches!(
+            self,
+            Self::Ignored
+                | Self::Taint { .. }
+                | Self::NotReady
+                | Self::NotBackFromReboot
+                | Self::DownAtWork
+                | Self::FellIll
+        )
+    }
+
     pub fn with(self, particulars: Particulars) -> Wait {
         Wait { particulars: Some(particulars), ..self.into() }
     }

@@ -4,8 +4,9 @@ use super::kind::Kind;
 use crate::syntax::names::safe_name;
 
 pub(crate) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub(crate) const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 /// The taints that a node gets while it reboots.
-pub(crate) const ABSENCE_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+pub(crate) const ABSENCE_TAINTS: [&str; 2] = [NOT_READY_TAINT, "node.kubernetes.io/unreachable"];
 /// Either, set to `true`, keeps rollouts of both kinds off a node.
 pub(crate) const IGNORE_LABELS: [&str; 2] = ["skyhook.nvidia.com/ignore", "nodewright.nvidia.com/ignore"];
 /// Under a kind's prefix: the cordon is to stay when the work is over.

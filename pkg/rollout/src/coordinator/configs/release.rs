@@ -39,7 +39,8 @@ pub(super) fn verdict(rollout: &RolloutView<'_>, evidence: &Evidence<'_>, edit: 
     let changed_keys = if totals.entries(&key) == 0 {
         // No node has the package, so none has anything to be told.
         BTreeSet::new()
-    } else if count.settled >= totals.all.members {
+    } else if count.settled.saturating_add(count.out_of_reach) >= totals.all.members {
+        // A node that is out of reach keeps what it owes in its own record.
         edit.changed_keys()
     } else if cannot_wait(rollout, edit, &count) {
         &edit.changed_keys() | &keys_still_owed(edit, &count)

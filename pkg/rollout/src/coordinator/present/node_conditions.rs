@@ -3,7 +3,10 @@
 use super::conditions::{Conditions, Statement};
 use crate::{
     api::{
-        own::report::{Flag, MOST_NAMES, Tally},
+        own::{
+            condition::{NODES_NOT_BACK, NODES_UNHEALTHY},
+            report::{Flag, MOST_NAMES, Tally},
+        },
         peer::state::State,
     },
     coordinator::totals::Totals,
@@ -60,6 +63,7 @@ pub(super) fn set(conditions: &mut Conditions<'_>, rollout: &RolloutView<'_>, to
     passed_over(conditions, "NodesIgnored", totals.flags.get(&Flag::Ignored), "has the ignore label");
     applying(conditions, totals);
     flagged(conditions, totals);
+    health(conditions, totals);
     malformed(conditions, totals);
     drain_blocked(conditions, totals);
     uninstalls(conditions, totals);
@@ -96,6 +100,24 @@ fn flagged(conditions: &mut Conditions<'_>, totals: &Totals<'_>) {
             conditions.raise(kind, reason, &format!("{lead_in} {}", first_names(nodes)));
             raised.push(kind);
         }
+    }
+}
+
+fn health(conditions: &mut Conditions<'_>, totals: &Totals<'_>) {
+    const REMEDY: &str = "Each counts against the budget until it is Ready, deleted, or taken out with `shoal skip`";
+    if totals.unhealthy.count > 0 {
+        let message =
+            format!("These stopped being Ready soon after their work: {}. {REMEDY}", first_names(&totals.unhealthy));
+        conditions.raise(NODES_UNHEALTHY, "NotReadyAfterWork", &message);
+    }
+    if totals.not_back.count > 0 {
+        let message =
+            format!("These went down at work and have not come back: {}. {REMEDY}", first_names(&totals.not_back));
+        conditions.raise(NODES_NOT_BACK, "NotReadyAtWork", &message);
+    }
+    if totals.skipped.count > 0 {
+        let message = format!("These are left out until `shoal skip --undo`: {}", first_names(&totals.skipped));
+        conditions.raise("NodesSkipped", "NodesSkipped", &message);
     }
 }
 

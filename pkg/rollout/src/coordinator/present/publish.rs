@@ -8,7 +8,7 @@ use shoal_runtime::{Event, Gauge, Steps};
 use super::{findings::Findings, gauges, status};
 use crate::{
     api::{
-        own::condition::{NEWER_FORMAT, NODES_UNCOUNTED},
+        own::condition::{NEWER_FORMAT, NODES_NOT_BACK, NODES_UNCOUNTED, NODES_UNHEALTHY},
         peer::{
             state::Status,
             status::{CompartmentStatus, Condition, RolloutStatus},
@@ -26,7 +26,7 @@ const INTERVAL_A_NODE: Duration = Duration::from_millis(25);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The conditions that raise a warning Event when they appear.
-const WARNINGS: [&str; 7] = [
+const WARNINGS: [&str; 9] = [
     "Stopped",
     "DeletionBlocked",
     "SpecRejected",
@@ -34,6 +34,8 @@ const WARNINGS: [&str; 7] = [
     "ImageTagIgnored",
     NODES_UNCOUNTED,
     NEWER_FORMAT,
+    NODES_UNHEALTHY,
+    NODES_NOT_BACK,
 ];
 
 /// What this coordinator has shown so far.

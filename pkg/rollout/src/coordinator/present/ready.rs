@@ -76,8 +76,8 @@ fn progress(totals: &Totals<'_>) -> String {
 
 fn listed(tally: &Tally) -> String {
     if tally.count as usize > MOST_NAMES {
-        // The peer's wording, which scripts may match.
-        return " (list truncated; see controller logs)".into();
+        // It begins as the peer's does, which scripts may match.
+        return " (list truncated; see `shoal status`)".into();
     }
     format!(" ({})", tally.names.join(", "))
 }

@@ -19,7 +19,10 @@ pub(super) fn gate(facts: &Facts<'_>) -> Option<Wait> {
 
 fn is_tolerated(facts: &Facts<'_>, taint: &Taint) -> bool {
     let is_from_own_reboot = facts.at_work && ABSENCE_TAINTS.contains(&taint.key.as_str());
+    // It keeps no pod off a node, and autoscalers set it routinely.
+    let is_only_preference = taint.effect == "PreferNoSchedule";
     taint.key == CORDON_TAINT
+        || is_only_preference
         || is_from_own_reboot
         || facts.settings.is_runtime_taint(taint)
         || facts.spec.additional_tolerations.iter().any(|toleration| tolerates(toleration, taint))

@@ -4,6 +4,7 @@
 
 mod facts;
 mod halt;
+mod ready;
 
 pub(crate) use self::facts::Facts;
 use crate::api::own::wait::Wait;
@@ -11,7 +12,7 @@ use crate::api::own::wait::Wait;
 type Gate = fn(&Facts<'_>) -> Option<Wait>;
 
 /// The first that is closed gives the reason.
-const GATES: &[Gate] = &[halt::gate];
+const GATES: &[Gate] = &[halt::gate, ready::gate];
 
 /// Why the node may not start, if it may not.
 pub(crate) fn closed(facts: &Facts<'_>) -> Option<Wait> {

@@ -20,7 +20,8 @@ pub(super) fn hold(situation: &Situation<'_>, state: &mut NodeState, draft: &mut
 }
 
 pub(crate) fn release(situation: &Situation<'_>, state: &mut NodeState, draft: &mut Draft<'_>) {
-    if holds_cordon(situation, state, draft) && !situation.has_live_pod() {
+    let is_fit_for_work = !situation.has_live_pod() && situation.node.down_since.is_none();
+    if is_fit_for_work && holds_cordon(situation, state, draft) {
         state.record.cordon = false;
         draft.edit.drop_cordon_holder(situation.rollout.name);
         draft.released_cordon = true;

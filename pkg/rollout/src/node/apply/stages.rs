@@ -62,6 +62,7 @@ fn begin(situation: &Situation<'_>, task: &Task<'_>, how: &Begin<'_>, state: &mu
     };
 
     let run = Run { carries, ..run::new(situation, name, package, stage) };
+    let is_reboot = run.is_reboot();
     let record = state.record.package_mut(name);
     if stage == Stage::Config {
         record.config = run.config.clone().filter(|_| !package.config_map.is_empty());
@@ -73,10 +74,12 @@ fn begin(situation: &Situation<'_>, task: &Task<'_>, how: &Begin<'_>, state: &mu
         record.dir = Some(run::host_dir(situation, name, &package.version));
     }
     record.run = Some(run);
+    record.ran = Some(package.version.clone());
     record.undo = None;
     record.failure = None;
     if let Some(held) = &mut state.record.ticket {
         held.started = true;
+        held.rebooted |= is_reboot;
     }
 }
 

@@ -45,3 +45,16 @@ pub(super) fn note_finished(situation: &Situation<'_>, state: &mut NodeState, un
         }
     }
 }
+
+/// A node that is out of reach can miss a config update altogether. It still owes that update's interrupts.
+pub(super) fn note_owed_keys(situation: &Situation<'_>, state: &mut NodeState, unfinished: &[Task<'_>]) {
+    for (name, _) in situation.packages() {
+        let is_before_interrupt = |task: &Task<'_>| matches!(task.stage, Stage::Config | Stage::Interrupt);
+        let owed_keys = &mut state.record.package_mut(name).owed_keys;
+        if unfinished.iter().any(|task| task.name == name && is_before_interrupt(task)) {
+            owed_keys.extend(situation.rollout.configs[name].changed_keys.iter().cloned());
+        } else {
+            owed_keys.clear();
+        }
+    }
+}

@@ -2,6 +2,7 @@
 //! work, its pods' results, and edits of the spec. Nothing is started here.
 
 mod edits;
+mod health;
 mod reboot;
 mod results;
 mod tasks;
@@ -28,6 +29,7 @@ pub(super) struct CaughtUp<'a> {
 
 pub(super) fn catch_up<'a>(situation: &Situation<'a>, mut state: NodeState, draft: &mut Draft<'_>) -> CaughtUp<'a> {
     let reboot = reboot::notice(situation, &mut state, draft);
+    health::notice(situation, &mut state.record);
     adopt::adopt(situation, &mut state);
     let mut flags = results::collect(situation, &mut state, draft);
     results::note_rejection(situation, &mut state.record);
@@ -35,6 +37,7 @@ pub(super) fn catch_up<'a>(situation: &Situation<'a>, mut state: NodeState, draf
 
     let unfinished = tasks::unfinished(situation, &state);
     edits::note_finished(situation, &mut state, &unfinished);
+    edits::note_owed_keys(situation, &mut state, &unfinished);
     let is_settled = |name: &&str| {
         !unfinished.iter().any(|task| task.name == *name) && !situation.pods.iter().any(|pod| pod.is_for(name))
     };

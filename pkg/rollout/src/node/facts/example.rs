@@ -87,6 +87,12 @@ impl Facts<'static> {
         Self { node: Box::leak(node.into()), holds_cordon: true, ..self }
     }
 
+    pub fn down(self) -> Self {
+        let mut node = ObservedNode::clone(self.node);
+        node.down_since = Some(NOW);
+        Self { node: Box::leak(node.into()), ..self }
+    }
+
     /// A task whose stage has begun. `change` adjusts its run.
     pub fn begun(mut self, name: &'static str, stage: Stage, change: impl FnOnce(&mut Run)) -> Self {
         let mut run = Run::new("run".into(), "1".into(), stage, "spec".into());

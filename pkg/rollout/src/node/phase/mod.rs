@@ -19,6 +19,8 @@ mod releasing;
 mod running;
 #[cfg(test)]
 mod tests;
+mod unhealthy;
+mod verifying;
 mod winding_down;
 
 use super::{facts::Facts, step::Step};
@@ -63,6 +65,8 @@ impl Phase {
 }
 
 phases! {
+    Unhealthy => unhealthy,
+    Verifying => verifying,
     Done => done,
     Releasing => releasing,
     Blocked => blocked,

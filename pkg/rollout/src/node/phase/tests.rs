@@ -8,7 +8,7 @@ use super::Phase::{self, *};
 use crate::{
     api::{
         own::{
-            record::{Carried, Run, Spent},
+            record::{Carried, Run, Spent, Watch},
             wait::WaitReason,
         },
         peer::{
@@ -142,6 +142,20 @@ fn a_node_with_nothing_left_to_do_lets_go() {
         ("a late pod that was never bound", idle().pod(StagePod { bound: false, ..stale.clone() }), Done, RELEASE),
         ("a stale pod still runs", idle().pod(stale), WindingDown, RELEASE),
         ("the rest is cut off", idle().with(cut_off), Blocked, RELEASE),
+    ]);
+}
+
+#[test]
+fn a_node_that_is_down_keeps_its_place() {
+    const WAIT: &str = "(waiting for the node to be Ready)";
+    let ill = |facts: &mut Facts<'_>| facts.state.record.watch = Some(Watch { fell_ill: true, ..Watch::default() });
+    check([
+        ("after its last stage", idle().admitted().cordoned().down(), Verifying, WAIT),
+        ("with no cordon", idle().admitted().down(), Verifying, WAIT),
+        ("no longer selected", idle().cordoned().down().with(|facts| facts.is_leaving = true), Verifying, WAIT),
+        ("long after its work", idle().down(), Done, "give ticket back, uncordon"),
+        ("soon after its work", idle().down().with(ill), Unhealthy, "give ticket back"),
+        ("with new work to do", plain().down().with(ill), Unhealthy, "give ticket back"),
     ]);
 }
 

@@ -3,6 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use shoal_runtime::Item;
 
+use super::health;
 use crate::{
     api::{
         own::{
@@ -78,7 +79,7 @@ pub(crate) fn summarize<'a>(situation: &Situation<'a>, turn: Conclusion<'_, 'a>)
     let done = phase.is_done();
     let keeps_batch_open = step.batch == BatchStep::KeepOpen && !trouble.ends_its_part();
     let status = status(situation, &turn, &trouble);
-    let wait = (!done).then(|| wait(&turn, trouble));
+    let wait = (!done).then(|| health::wait(situation, &state.record).unwrap_or_else(|| wait(&turn, trouble)));
 
     // A ticket that this pass takes or declines must be in a report before the node asks again.
     let ticket_is_settled = state.record.ticket.as_ref() == situation.stored.and_then(|record| record.ticket.as_ref());
@@ -92,6 +93,7 @@ pub(crate) fn summarize<'a>(situation: &Situation<'a>, turn: Conclusion<'_, 'a>)
     }
     Summary {
         selected: situation.selected,
+        skipped: situation.skipped,
         phase: Some(phase),
         status,
         done,
@@ -128,6 +130,8 @@ fn status(situation: &Situation<'_>, turn: &Conclusion<'_, '_>, trouble: &Troubl
         Status::Disabled
     } else if is_done {
         Status::Complete
+    } else if turn.phase == Phase::Unhealthy {
+        Status::Erroring
     } else if let Some(closed) = turn.gates.proceed.first() {
         // An earlier rollout ends by itself. The other gates need a person.
         if matches!(closed.reason, WaitReason::EarlierRollout { .. }) { Status::Waiting } else { Status::Blocked }

@@ -1,0 +1,35 @@
+//! Notices a node that stops being Ready soon after its work. The work is then presumed to be the cause.
+
+use crate::{
+    api::{own::record::Record, peer::state::Status},
+    observe::{rollout::RolloutView, situation::Situation},
+};
+
+pub(super) fn notice(situation: &Situation<'_>, record: &mut Record) {
+    let Some(watch) = &mut record.watch else { return };
+    watch.fell_ill = match situation.node.down_since {
+        Some(_) if !is_watched(situation) => false,
+        // It stays so, since a node that goes from `False` to `Unknown` gets a later time.
+        Some(since) => watch.fell_ill || (since <= watch.until && !is_rebooted_by_another(situation)),
+        None => false,
+    };
+}
+
+/// A node with a ticket has its place under the budget anyway.
+fn is_watched(situation: &Situation<'_>) -> bool {
+    let rollout = situation.rollout;
+    let is_over = has_completed(rollout) || rollout.deleting || situation.cx.settings.health_watch.is_zero();
+    situation.selected && situation.stored_ticket().is_none() && !is_over
+}
+
+/// The status remembers this even if the ledger has been lost.
+fn has_completed(rollout: &RolloutView<'_>) -> bool {
+    let status = rollout.status;
+    let shows_complete =
+        Status::parse(&status.status) == Status::Complete && status.observed_generation == rollout.intent.generation;
+    rollout.is_complete() || shows_complete
+}
+
+fn is_rebooted_by_another(situation: &Situation<'_>) -> bool {
+    situation.node.records.values().filter_map(Record::open_ticket).any(|held| held.rebooted)
+}
