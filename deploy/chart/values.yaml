@@ -71,6 +71,14 @@ affinity: {}
 # Added to those that let a replica stay on a node that shoal works on.
 tolerations: []
 podAnnotations: {}
+# They cannot replace the chart's own.
+podLabels: {}
+# For the replicas, such as a CA for the trace collector.
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceAccount:
+  annotations: {}
 
 podDisruptionBudget:
   enabled: true

@@ -102,6 +102,36 @@ rules:
     resources: [disruptionlimits/status]
     verbs: [patch]
 ---
+# Source: shoal/templates/viewer.yaml
+# What `shoal plan`, `status`, `explain`, `wait` and `shards` need. The chart binds it to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shoal-viewer
+  labels:
+    app.kubernetes.io/name: shoal
+    app.kubernetes.io/instance: "shoal"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  - apiGroups: [nodewright.nvidia.com]
+    resources: [nodewrights, deploymentpolicies]
+    verbs: [get, list]
+  - apiGroups: [skyhook.nvidia.com]
+    resources: [skyhooks, deploymentpolicies]
+    verbs: [get, list]
+  - apiGroups: [shoal.dev]
+    resources: [disruptionlimits, rollouts, shardreports]
+    verbs: [list]
+---
 # Source: shoal/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -148,6 +178,29 @@ rules:
   - apiGroups: [shoal.dev]
     resources: [rollouts, shardreports]
     verbs: [list, watch, create, patch, delete]
+---
+# Source: shoal/templates/viewer.yaml
+# The rest of it, which is needed only in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: shoal-viewer
+  namespace: "skyhook"
+  labels:
+    app.kubernetes.io/name: shoal
+    app.kubernetes.io/instance: "shoal"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+
 ---
 # Source: shoal/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -186,6 +186,16 @@ fn flags_that_an_earlier_agent_kept_of_both_versions_do_not_stop_going_back() {
 }
 
 #[test]
+fn a_misspelt_field_is_named() {
+    let host = Host::new();
+    let step = json!({"name": "s", "path": "step.sh", "return_codes": [3], "env": {"CODE": "3"}});
+    host.package("1.0.0", json!({"config": [step], "config-check": []}));
+    let errors = host.run("config", None).unwrap_err();
+    let warnings: Vec<_> = errors.lines().filter(|line| line.starts_with("warning")).collect();
+    assert!(matches!(warnings[..], [only] if only.contains("modes.config.0.return_codes")), "{errors}");
+}
+
+#[test]
 fn a_misspelt_mode_is_an_error() {
     let host = Host::new();
     let output = Command::new(SHOAL).args(["agent", "aply"]).args([host.0.path(), Path::new("/pkg")]).output().unwrap();

@@ -27,6 +27,9 @@ async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Res
         "controllers.routes=true,controllers.scaler=true,routes.proxy.image=proxy:1",
         "otlp.endpoint=http://127.0.0.1:4317,imagePullSecret=pull,env.SHOAL_WRITE_RATE=1000000",
         "rollout.runtimeRequiredTaint=late=yes:NoSchedule,podAnnotations.a=b: c,tolerations[0].operator=Exists",
+        r"podLabels.team=gpu,podLabels.app\.kubernetes\.io/name=other,serviceAccount.annotations.role=reader",
+        "extraVolumes[0].name=ca,extraVolumes[0].configMap.name=ca",
+        "extraVolumeMounts[0].name=ca,extraVolumeMounts[0].mountPath=/ca",
     ])?)?;
     api.apply_all(&objects).await?;
 
@@ -39,6 +42,12 @@ async fn every_option_gives_objects_that_a_restricted_namespace_accepts() -> Res
     assert!(set["replicas"].is_null(), "the autoscaler owns it");
     let env = api::items(&set["template"]["spec"]["containers"][0]["env"]);
     assert!(env.contains(&json!({"name": "SHOAL_WRITE_RATE", "value": "1000000"})));
+
+    let labels = &set["template"]["metadata"]["labels"];
+    assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["gpu", "shoal"]);
+    assert_eq!(set["template"]["spec"]["containers"][0]["volumeMounts"], json!([{"name": "ca", "mountPath": "/ca"}]));
+    let account = objects.iter().find(|one| one["kind"] == "ServiceAccount" && api::name(one) == "shoal").unwrap();
+    assert_eq!(account["metadata"]["annotations"]["role"], "reader");
 
     // Pod Security judges only pods, and no controller here would make one.
     let metadata = json!({"name": "shoal-0", "namespace": "skyhook"});

@@ -25,16 +25,18 @@ use crate::{PLAIN, REBOOTING, SHOAL, SHORT_LEASE, apply, forbid_eviction, lab, p
 
 const WORKLOADS: &str = "/api/v1/namespaces/default/pods";
 const PACKAGE_PODS: &str = "/api/v1/namespaces/skyhook/pods";
+/// Binds the chart's read-only roles.
 const GUEST_MAY_READ: &str = "
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: reader}
-rules: [{apiGroups: ['*'], resources: ['*'], verbs: [get, list]}]
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: reader}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shoal-viewer}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: guest}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: reader, namespace: skyhook}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shoal-viewer}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: guest}]
 ";
 
@@ -76,8 +78,36 @@ async fn plan(lab: &Lab, objects: &[&Value]) -> Result<Value> {
 
     let mut command = lab.command(&lab.cluster.kubeconfig("guest", &lab.server().url, User::Guest)?);
     command.args(["plan", "-f", "-", "-o", "json"]).stdin(fs::File::open(file)?);
-    let printed = tokio::task::spawn_blocking(move || run(&mut command)).await??;
-    Ok(serde_json::from_str::<Value>(&printed)?[0].take())
+    let output = tokio::process::Command::from(command).output().await?;
+    ensure!(output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+    let preview = serde_json::from_slice::<Value>(&output.stdout)?[0].take();
+    let would_finish = preview["nodes"] != 0 && preview["complete"] == preview["nodes"];
+    assert_eq!(output.status.code(), Some(if would_finish { 0 } else { 3 }), "{preview:#}");
+    Ok(preview)
+}
+
+#[tokio::test]
+async fn a_rollout_that_selects_nothing_is_no_success_and_a_viewer_can_look() -> Result<()> {
+    let lab = lab(Options::nodes(1).flags(&[SHORT_LEASE])).await?;
+    lab.api.apply_yaml(GUEST_MAY_READ).await?;
+    let _replica = lab.replicas(1).await?;
+    let spec = format!("{{nodeSelectors: {{matchLabels: {{pool: misspelt}}}}, {PLAIN}}}");
+    assert_eq!(plan(&lab, &[&rollout("NodeWright", "none", &spec)]).await?["nodes"], 0);
+    apply(&lab, "none", &spec).await?;
+    says(&lab, "wait none --timeout 2m", 3, &["none selects no node"]).await?;
+
+    apply(&lab, "all", PLAIN).await?;
+    let as_guest = async |command: &str| {
+        let mut shoal = lab.command(&lab.cluster.kubeconfig("guest", &lab.server().url, User::Guest)?);
+        shoal.args(command.split(' '));
+        anyhow::Ok(tokio::process::Command::from(shoal).output().await?)
+    };
+    for command in ["wait all --timeout 2m", "status", "explain node-00000", "shards"] {
+        let output = as_guest(command).await?;
+        assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+    assert_eq!(as_guest("pause all").await?.status.code(), Some(1));
+    Ok(())
 }
 
 /// One by one, since nodes are admitted in the order of their creation.

@@ -27,7 +27,6 @@ fn a_bad_setting_gets_one_line_that_names_it() {
         ("DEFAULT_INTERVAL", "5s", "1m"),
         ("RUNTIME_REQUIRED_TAINT", "a/b=c:NoSchedule", "slash"),
         ("REAPPLY_ON_REBOOT", "perhaps", "boolean"),
-        ("OTEL_TRACES_EXPORTER", "zipkin", "otlp"),
         ("PACKAGE_ARTIFACTS", "true", "package artifacts"),
         ("PACKAGE_SERVICE_ACCOUNT", "x", "package artifacts"),
     ] {
@@ -39,6 +38,19 @@ fn a_bad_setting_gets_one_line_that_names_it() {
                 .env(name, value),
         );
         assert!(error.contains(name) && error.contains(hint), "{error}");
+    }
+}
+
+#[test]
+fn a_bad_opentelemetry_setting_is_warned_of_and_the_start_goes_on() {
+    for (name, value) in [("OTEL_TRACES_EXPORTER", "zipkin"), ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")] {
+        let mut command = Command::new(SHOAL);
+        command.args(["run", "--listen=127.0.0.1:0"]).env_clear().env("KUBECONFIG", "/nonexistent");
+        let output =
+            command.env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4318").env(name, value).output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(printed.contains(&format!("no traces are exported: {name}")), "{printed}");
+        assert!(printed.lines().last().unwrap().contains("kubeconfig"), "{printed}");
     }
 }
 

@@ -48,7 +48,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Proxy(args) => block_on(run::proxy::run(args))?,
         Command::Crds => print_crds()?,
         Command::Agent { mode, root, dir, payload } => shoal_agent::run(&mode, &root, &dir, payload.as_deref())?,
-        Command::Plan(args) => block_on(commands::plan::plan(args))?,
+        Command::Plan(args) => return block_on(commands::plan::plan(args)),
         Command::Status(args) => block_on(commands::status::status(args))?,
         Command::Explain(args) => block_on(commands::explain::explain(args))?,
         Command::Wait(args) => return block_on(commands::wait::wait(args)),

@@ -3,6 +3,11 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "shoal.metadata" . | nindent 2 }}
+  {{- /* `helm upgrade --reuse-values` from an earlier chart leaves the parent unset. */}}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

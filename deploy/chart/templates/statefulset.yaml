@@ -34,7 +34,13 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "shoal.labels" . | nindent 8 }}
+        {{- $own := include "shoal.labels" . }}
+        {{- $own | nindent 8 }}
+        {{- range $key, $value := .Values.podLabels }}
+        {{- if not (hasKey (fromYaml $own) $key) }}
+        {{ $key | quote }}: {{ $value | quote }}
+        {{- end }}
+        {{- end }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -104,4 +110,12 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           {{- include "shoal.container" "http" | nindent 10 }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}

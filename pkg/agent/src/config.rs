@@ -10,6 +10,8 @@ use crate::{mode::Mode, paths};
 pub const FILE: &str = "config.json";
 /// The directory of a package that has its steps.
 pub const STEPS_DIRECTORY: &str = "skyhook_dir";
+/// They are part of the format, and need not be decoded.
+const UNUSED_FIELDS: [&str; 2] = ["schema_version", "name"];
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Debug, Deserialize)]
@@ -77,7 +79,13 @@ impl Config {
             schema == "v1",
             "schema_version is {schema}, and shoal supports only \"v1\" (v2 is for package artifacts)"
         );
-        Ok(serde_path_to_error::deserialize(json)?)
+        let mut warn = |path: serde_ignored::Path<'_>| {
+            // Not an error, since packages may carry fields for other agents.
+            if !matches!(&path, serde_ignored::Path::Map { key, .. } if UNUSED_FIELDS.contains(&key.as_str())) {
+                eprintln!("warning: {FILE}: {path} is no field that shoal knows, and has no effect; is it misspelt?");
+            }
+        };
+        Ok(serde_path_to_error::deserialize(serde_ignored::Deserializer::new(json, &mut warn))?)
     }
 
     fn check_names(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! `shoal plan`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use shoal_rollout::inspect::{self, Batch, Preview, Route};
@@ -13,6 +13,8 @@ use super::{
     wording::{compartment_name, counted, counted_names, describe_groups, describe_notices, some_of},
 };
 
+/// As `shoal wait` exits for a rollout that has stopped.
+const WOULD_NOT_FINISH: u8 = 3;
 /// The most runs of equal batches that a line names.
 const MOST_RUNS: usize = 10;
 
@@ -33,17 +35,23 @@ pub struct Plan {
 fn after_help() -> String {
     format!(
         "A file is YAML or JSON of at most {MOST_MIB} MiB, nested at most {MOST_DEPTH} deep. \
-         Nothing is written to the cluster."
+         Nothing is written to the cluster. \
+         It exits with {WOULD_NOT_FINISH} if a rollout selects no node, or would not finish."
     )
 }
 
-pub async fn plan(args: Plan) -> Result<()> {
+pub async fn plan(args: Plan) -> Result<ExitCode> {
     let manifests = files::read(&args.filename)?;
     let installation = args.installation.connect().await?;
     let settings = installation.settings(args.assumed).await?;
 
     let previews = inspect::preview(&installation.client, &settings, &manifests).await?;
-    args.output.print(previews.as_slice(), describe_all)
+    args.output.print(previews.as_slice(), describe_all)?;
+    Ok(if previews.iter().all(would_finish) { ExitCode::SUCCESS } else { WOULD_NOT_FINISH.into() })
+}
+
+fn would_finish(preview: &Preview) -> bool {
+    preview.nodes > 0 && preview.complete == preview.nodes
 }
 
 fn describe_all(previews: &[Preview], text: &mut Text) {

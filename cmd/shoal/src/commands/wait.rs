@@ -12,7 +12,7 @@ const TIMED_OUT: u8 = 4;
 
 #[derive(clap::Args, Debug)]
 #[command(
-    after_help = "Exits with 0 once it is complete, 3 if it has halted or its spec is refused, and 4 on a timeout."
+    after_help = "Exits with 0 once it is complete, 3 if it has halted, is refused or selects no node, and 4 on a timeout."
 )]
 pub struct Wait {
     /// NAME, nodewright/NAME or skyhook/NAME
@@ -75,6 +75,10 @@ async fn follow(args: &Wait, latest: &mut Vec<Progress>) -> Result<Ending> {
 fn ending_of(rollout: &Progress) -> Option<Ending> {
     match &rollout.stopped {
         Some(why) => Some(Ending::Stopped { why: why.clone() }),
-        None => rollout.finished.then_some(Ending::Complete),
+        None if !rollout.finished => None,
+        None if rollout.compartments.iter().all(|compartment| compartment.nodes == 0) => {
+            Some(Ending::Stopped { why: format!("{} selects no node, or skips all that it selects", rollout.name) })
+        }
+        None => Some(Ending::Complete),
     }
 }

@@ -21,7 +21,7 @@ pub async fn run(args: Args) -> Result<()> {
     let config = args.runtime();
     let identity = config.identity.clone();
     let controllers = args.controllers();
-    let _traces = telemetry::start(&args.logs, &identity)?;
+    let _traces = telemetry::start(&args.logs, &identity);
     let listeners = serve::bind(&args.addresses()).await?;
     let replica = Replica::new(args.connection.config().await?, "shoal", config)?;
     preflight::check(&replica.client(), &args.namespace, &controllers).await?;

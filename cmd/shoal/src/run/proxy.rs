@@ -40,7 +40,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let config = Config::default();
-    let _traces = telemetry::start(&args.logs, &config.identity)?;
+    let _traces = telemetry::start(&args.logs, &config.identity);
     let listeners = serve::bind(&[args.listen].into()).await?;
     let replica = Replica::new(args.connection.config().await?, "shoal", config)?;
     preflight::check_proxy(&replica.client()).await?;

@@ -3,7 +3,7 @@
 mod logs;
 mod traces;
 
-use anyhow::Result;
+use tracing::warn;
 use tracing_subscriber::{layer::SubscriberExt, util::SubscriberInitExt};
 
 pub use self::{
@@ -12,8 +12,13 @@ pub use self::{
 };
 
 /// Call it inside a Tokio runtime. Dropping the result sends the last spans.
-pub fn start(args: &Args, identity: &str) -> Result<Option<Traces>> {
-    let traces = Traces::from_env(identity)?;
-    tracing_subscriber::registry().with(traces.as_ref().map(Traces::layer)).with(logs::layer(args)).init();
-    Ok(traces)
+pub fn start(args: &Args, identity: &str) -> Option<Traces> {
+    let traces = Traces::from_env(identity);
+    let layer = traces.as_ref().ok().and_then(Option::as_ref).map(Traces::layer);
+    tracing_subscriber::registry().with(layer).with(logs::layer(args)).init();
+    // As the OpenTelemetry specification asks, a bad value of its variables does not stop the program.
+    traces.unwrap_or_else(|error| {
+        warn!("no traces are exported: {error:#}");
+        None
+    })
 }

@@ -40,7 +40,8 @@ impl Source {
             Self::File(path) => read_within_limit(File::open(path)?)?,
         };
         let text = decode(bytes).context("it is neither UTF-8 nor UTF-16")?;
-        Ok(text.trim_start_matches(BYTE_ORDER_MARK).into())
+        // Files that are joined with `cat` each bring their own.
+        Ok(text.split_inclusive('\n').map(|line| line.trim_start_matches(BYTE_ORDER_MARK)).collect())
     }
 }
 

@@ -20,6 +20,7 @@ fn files_are_read_as_people_and_tools_write_them() {
     for (text, count) in [
         (format!("\u{feff}{}", GOOD.replace('\n', "\r\n")), 1),
         (format!("---\n{GOOD}---\n# nothing\n---\n{{apiVersion: v1, kind: Namespace}}\n---\n{GOOD}---\n"), 2),
+        (format!("\u{feff}{GOOD}---\n\u{feff}{GOOD}\u{feff}---\n{GOOD}"), 3),
         (json.replace("  ", "\t"), 1),
         (format!("{json}\n{json}"), 2),
         (format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{json}, {json}]}}"#), 2),

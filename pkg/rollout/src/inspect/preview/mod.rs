@@ -30,7 +30,7 @@ use super::{
 use crate::{
     api::{
         decode::decode,
-        peer::{kind::Kind, spec::Spec},
+        peer::{kind::Kind, policy::Policy, spec::Spec},
     },
     lookup::{
         error::Error,
@@ -106,6 +106,7 @@ fn rehearse(settings: &Settings, mut objects: Vec<Value>, manifests: &[Manifest]
     let created = apply::all(&mut objects, manifests);
     let affected = affected_rollouts(&objects, manifests);
     let bare_pods = bare_pods(&objects);
+    let policies: Vec<_> = objects.iter().filter(|object| object["kind"] == "DeploymentPolicy").cloned().collect();
 
     let mut rehearsal = Rehearsal::new(settings, objects);
     rehearsal.play();
@@ -116,7 +117,7 @@ fn rehearse(settings: &Settings, mut objects: Vec<Value>, manifests: &[Manifest]
         let spec = decode::<Spec>("spec", &rollout.object["spec"]).ok()?.value;
         let end = Progress::new(rollout, &reports)?;
         let log = rehearsal.take_log(&name);
-        let warnings = warnings(&spec, &end, &log, &bare_pods);
+        let warnings = warnings(&spec, named_policy(&policies, kind, &spec).as_ref(), &end, &log, &bare_pods);
         let batches = log.batches.into_iter().map(|batch| Batch { compartment: batch.compartment, nodes: batch.nodes });
         Some(Preview {
             new: created.iter().any(|manifest| manifest.role == Role::Rollout(kind) && manifest.name() == name),
@@ -157,6 +158,16 @@ fn bare_pods(objects: &[Value]) -> BTreeSet<ObjectId> {
     pods.filter(|pod| items(&pod["metadata"]["ownerReferences"]).is_empty()).map(id_of).collect()
 }
 
+/// In the rollout's own API group, or else in the other.
+fn named_policy(policies: &[Value], kind: Kind, spec: &Spec) -> Option<Policy> {
+    let in_group = |kind: Kind| {
+        let api_version = kind.policy_resource().api_version;
+        policies.iter().find(|one| one["apiVersion"] == api_version && name_of(one) == spec.deployment_policy)
+    };
+    let policy = in_group(kind).or_else(|| in_group(kind.other()))?;
+    Some(decode("spec", &policy["spec"]).ok()?.value)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -181,6 +192,25 @@ mod tests {
 
     fn preview(objects: &[Value], manifest: &Value) -> Preview {
         rehearse(&Settings::default(), objects.into(), &[Manifest::new(manifest).unwrap().unwrap()]).remove(0)
+    }
+
+    #[test]
+    fn a_failure_threshold_that_ends_at_the_safety_limit_is_warned_of() {
+        for (fixed, warned) in [
+            (json!({"failureThreshold": 1}), true),
+            (json!({"failureThreshold": 1, "safetyLimit": 100}), false),
+            (json!({}), false),
+        ] {
+            let policy = json!({
+                "apiVersion": Kind::Skyhook.policy_resource().api_version,
+                "kind": "DeploymentPolicy",
+                "metadata": {"name": "p"},
+                "spec": {"default": {"budget": {"count": 1}, "strategy": {"fixed": fixed}}},
+            });
+            let preview = preview(&[node("a"), policy], &rollout(json!({}), json!({"deploymentPolicy": "p"})));
+            let warning = preview.warnings.iter().find(|warning| warning.contains("ignored once 50%"));
+            assert_eq!(warning.is_some(), warned, "{:?}", preview.warnings);
+        }
     }
 
     #[test]

@@ -1,0 +1,46 @@
+{{- if .Values.controllers.rollout }}
+# What `shoal plan`, `status`, `explain`, `wait` and `shards` need. The chart binds it to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "shoal.name" . }}-viewer
+  labels:
+    {{- include "shoal.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  {{- range $group, $plural := dict "skyhook.nvidia.com" "skyhooks" "nodewright.nvidia.com" "nodewrights" }}
+  - apiGroups: [{{ $group }}]
+    resources: [{{ $plural }}, deploymentpolicies]
+    verbs: [get, list]
+  {{- end }}
+  - apiGroups: [shoal.dev]
+    resources: [disruptionlimits, rollouts, shardreports]
+    verbs: [list]
+---
+# The rest of it, which is needed only in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "shoal.name" . }}-viewer
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "shoal.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+{{- end }}
