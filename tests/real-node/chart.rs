@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use shoal_lab::{
     Lab, api,
@@ -59,6 +59,15 @@ fn example(name: &str) -> Result<Value> {
     Ok(rollout)
 }
 
+/// The stage in the node's own annotations, as the last stage pod copied them to the host.
+fn stage_that_the_package_saw(rollout: &str) -> Result<String> {
+    let mut copies = glob::glob(&format!("/var/lib/skyhook/{rollout}/journald-*/node-metadata/annotations.json"))?;
+    let annotations: Value = serde_json::from_slice(&fs::read(copies.next().context("there is no copy")??)?)?;
+    let entries: Value =
+        serde_json::from_str(api::text(&annotations[format!("nodewright.nvidia.com/nodeState_{rollout}")]))?;
+    Ok(api::text(&entries["journald|1.0.0"]["stage"]).into())
+}
+
 async fn is_cordoned(lab: &Lab) -> Result<bool> {
     Ok(lab.api.get(&format!("/api/v1/nodes/{NODE}")).await?["spec"]["unschedulable"] == true)
 }
@@ -71,7 +80,8 @@ pub async fn run(node: &mut RealNode) -> Result<()> {
         &[format!("--build-arg=BASE_IMAGE={}", images::BASE)],
     )?;
     images::load(package)?;
-    deploy(&node.lab, "install", IMAGE, &[])?;
+    // Every rollout counts as large until the upgrade, so that pods get their node's files in both ways.
+    deploy(&node.lab, "install", IMAGE, &["env.SHOAL_STATUS_NODE_LIMIT=0"])?;
     balanced(&node.lab, 3).await?;
     a_package_lives_its_life(node).await?;
     its_own_node_is_rebooted(node, "three").await?;
@@ -96,6 +106,7 @@ async fn a_package_lives_its_life(node: &RealNode) -> Result<()> {
     assert_eq!(fs::read_to_string(DROP_IN)?, "[Journal]\nSystemMaxUse=1G\n");
     assert_eq!(node.take_calls()?, [""; 0]);
     assert!(lab.api.get(&workload).await.is_ok());
+    assert_eq!(stage_that_the_package_saw("journald")?, "config");
     say("the package's file is on the host");
 
     let edit = async |package: Value| {
@@ -133,6 +144,7 @@ async fn its_own_node_is_rebooted(node: &mut RealNode, name: &str) -> Result<()>
     node.lab.complete(&path).await?;
     assert_eq!(node.take_calls()?, [""; 0]);
     assert!(!is_cordoned(&node.lab).await?);
+    assert_eq!(stage_that_the_package_saw(name)?, "post-interrupt");
     say(format_args!("with {name} replica(s), shoal rebooted its own node once and went on"));
     Ok(())
 }

@@ -14,7 +14,10 @@ use super::pod_progress::{self, Expected, JobMarks, Reading};
 use crate::api::{
     encode::is_default,
     own::record::{Record, Run},
-    peer::{kind::either, state::Stage},
+    peer::{
+        kind::{either, has_package_labels},
+        state::Stage,
+    },
 };
 
 /// On a pod: the node that it is for, since it is created unbound.
@@ -196,11 +199,6 @@ impl StagePod {
             ..Self::default()
         }
     }
-}
-
-/// Whether an object is labelled as some rollout's stage pod.
-pub(crate) fn has_package_labels(meta: &ObjectMeta) -> bool {
-    either(&meta.labels, "name").is_some() && either(&meta.labels, "package").is_some()
 }
 
 /// The last init container of a stage that is no interrupt.

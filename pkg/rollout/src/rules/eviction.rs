@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use crate::{
     api::peer::{
         drain_blocked::Cause,
-        kind::{Dialect, either},
+        kind::{Dialect, has_package_labels},
         node_keys::CORDON_TAINT,
         spec::DrainConfig,
     },
@@ -58,7 +58,7 @@ impl DrainRules<'_> {
     fn is_exempt(&self, pod: &Pod) -> bool {
         let meta = &pod.metadata;
         let is_in = |namespace: &str| meta.namespace.as_deref() == Some(namespace);
-        let is_stage_pod = either(&meta.labels, "name").is_some() && either(&meta.labels, "package").is_some();
+        let is_stage_pod = has_package_labels(meta);
         let is_spared_by_kind = if self.dialect.drains_like_kubectl {
             is_stage_pod && is_in(self.namespace)
         } else {

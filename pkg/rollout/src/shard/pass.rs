@@ -29,7 +29,7 @@ const PAUSE_A_NODE: Duration = Duration::from_millis(2);
 const BUSY_PAUSE_A_NODE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// The rollout controller, to run with [`Shards`](shoal_runtime::Shards) or to simulate.
+/// The rollout controller, to run with a [`Replica`](shoal_runtime::Replica) or to simulate.
 pub fn world(settings: Settings) -> World {
     let mut world = World::new("rollout").min_interval(MIN_INTERVAL).resync(settings.resync);
     let inputs = Arc::new(Inputs::declare(&mut world, &settings));

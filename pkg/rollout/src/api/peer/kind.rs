@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::{Deserialize, Serialize};
 
@@ -132,4 +133,9 @@ impl std::fmt::Display for Kind {
 pub(crate) fn either<'a>(map: &'a Option<BTreeMap<String, String>>, suffix: &str) -> Option<&'a String> {
     let map = map.as_ref()?;
     Kind::NEWEST_FIRST.into_iter().find_map(|kind| map.get(&kind.key(suffix)))
+}
+
+/// Whether an object is labelled as some rollout's stage pod.
+pub(crate) fn has_package_labels(meta: &ObjectMeta) -> bool {
+    either(&meta.labels, "name").is_some() && either(&meta.labels, "package").is_some()
 }
