@@ -177,12 +177,28 @@ fn going_back_runs_the_old_versions_steps_again_whether_or_not_the_upgrade_finis
 }
 
 #[test]
-fn flags_that_an_earlier_agent_kept_of_both_versions_do_not_stop_going_back() {
+fn after_an_earlier_agent_the_flags_age_tells_whether_another_version_came_between() {
+    for (other_is_newer, calls) in [(true, 1), (false, 0)] {
+        let host = Host::new();
+        // The marker of ['1.0.0']_[0].
+        host.write("/state/flags/Real_Name/1.0.0/step.sh_WycxLjAuMCddX1swXQ==", "");
+        host.write("/state/flags/Real_Name/2.0.0/step.sh_other", "");
+        let older =
+            host.path(if other_is_newer { "/state/flags/Real_Name/1.0.0" } else { "/state/flags/Real_Name/2.0.0" });
+        fs::File::open(older).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert_eq!(run_driver(&host, "1.0.0", "apply").unwrap().len(), calls);
+    }
+}
+
+#[test]
+fn two_packages_of_one_image_keep_their_own_flags() {
     let host = Host::new();
-    run_driver(&host, "2.0.0", "apply").unwrap();
-    // The marker of ['1.0.0']_[0].
-    host.write("/state/flags/Real_Name/1.0.0/step.sh_WycxLjAuMCddX1swXQ==", "");
-    assert_eq!(run_driver(&host, "1.0.0", "apply").unwrap(), ["1.0.0"]);
+    run_driver(&host, "1.0.0", "apply").unwrap();
+    // What the package `bb` leaves when it applies version 2 of the same image.
+    host.write("/state/versions/bb", "2.0.0");
+    host.write("/state/flags/Real_Name/2.0.0/step.sh_other", "");
+    assert_eq!(run_driver(&host, "1.0.0", "apply").unwrap(), [""; 0]);
+    assert!(host.path("/state/flags/Real_Name/2.0.0/step.sh_other").exists());
 }
 
 #[test]

@@ -27,6 +27,12 @@ pub fn resource_id() -> Result<String> {
     id.filter(|id| paths::stays_inside(id)).context("SKYHOOK_RESOURCE_ID must be set, to a file name")
 }
 
+/// The package's key in its rollout. A resource ID is `<base>_<package>_<version>`.
+pub fn package_in_rollout() -> Option<String> {
+    let id = resource_id().ok()?;
+    id.split('_').nth(1).filter(|package| paths::is_file_name(package)).map(Into::into)
+}
+
 pub fn writes_logs() -> bool {
     switch("SKYHOOK_AGENT_WRITE_LOGS").unwrap_or(true)
 }

@@ -3,11 +3,7 @@
 //! Stored data: a flag's name is all that is read of it, so a new format takes a new name. The
 //! names are those of the peer's agent, except for the digest in [`step_file_name`].
 
-use std::{
-    fs,
-    io::ErrorKind,
-    path::{Path, PathBuf},
-};
+use std::{fs, io::ErrorKind, path::PathBuf};
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -49,25 +45,21 @@ pub fn all_checked(mode: Mode) -> PathBuf {
 
 /// Removes the flags of this version's steps, so that they run if it is installed again.
 pub fn forget_steps(config: &Config) -> Result<()> {
-    remove(&package_directory(config))
-}
-
-/// The directories of the flags that other versions of the package have left.
-pub fn of_other_versions(config: &Config) -> Result<Vec<PathBuf>> {
-    let all = directory().join(&config.package_name);
-    if !all.exists() {
-        return Ok(Vec::new());
-    }
-    let mut others = fs::read_dir(all)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    others.retain(|path| path.is_dir() && *path != package_directory(config));
-    Ok(others)
-}
-
-pub fn remove(directory: &Path) -> Result<()> {
-    match fs::remove_dir_all(directory) {
+    match fs::remove_dir_all(package_directory(config)) {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
         Ok(()) | Err(_) => Ok(()),
     }
+}
+
+/// Whether this version has flags, and another version of the package left one later.
+pub fn another_version_has_newer(config: &Config) -> Result<bool> {
+    let Ok(own) = package_directory(config).metadata() else { return Ok(false) };
+    for version in fs::read_dir(directory().join(&config.package_name))? {
+        if version?.metadata()?.modified()? > own.modified()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn directory() -> PathBuf {

@@ -1,7 +1,7 @@
 //! Runs a package's steps on a host, as the init containers of a package pod ask.
 //!
 //! It changes its root to the host's, so every path below means what it means there.
-//! `steps` runs a mode and `interrupt` an interrupt. `flags`, `history` and `reboot` own what
+//! `steps` runs a mode and `interrupt` an interrupt. `flags`, `history`, `versions` and `reboot` own what
 //! stays on the host from one run to the next.
 
 #![warn(missing_docs)]
@@ -18,6 +18,7 @@ mod mode;
 mod paths;
 mod reboot;
 mod steps;
+mod versions;
 
 use std::{fs, path::Path};
 

@@ -10,6 +10,7 @@ use crate::{
     history::{History, UNINSTALLED},
     host::{Host, Root},
     mode::{Mode, Stage},
+    versions,
 };
 
 pub const RESOLVER: &str = "/etc/resolv.conf";
@@ -25,8 +26,8 @@ pub fn run(host: &Host, mode: Mode, package: &Path, resolver: Option<Vec<u8>>) -
     }
     let history = if stage.changes_version() { Some(History::load(&config)?) } else { None };
 
-    if let (Mode::Work(Stage::Apply | Stage::Upgrade), Some(history)) = (mode, &history) {
-        forget_other_versions(&config, history)?;
+    if matches!(mode, Mode::Work(Stage::Apply | Stage::Upgrade)) {
+        versions::begin(&config)?;
     }
     prepare_host(stage, package, resolver)?;
 
@@ -49,17 +50,6 @@ fn check_expected_files(config: &Config, package: &Path) -> Result<()> {
         ensure!(package.join("configmaps").join(file).exists(), "the package expects {file}; add it to its configMap");
     }
     Ok(())
-}
-
-/// Once this version touches the host, no other's steps count as done, so going back runs them again.
-fn forget_other_versions(config: &Config, history: &History) -> Result<()> {
-    let others = flags::of_other_versions(config)?;
-    // An agent that kept every version's flags may have left this one's from an earlier stay. They go
-    // first, so that this happens once and a retry keeps what it has done.
-    if !others.is_empty() && history.current_version != config.package_version {
-        flags::forget_steps(config)?;
-    }
-    others.iter().try_for_each(|directory| flags::remove(directory))
 }
 
 fn prepare_host(stage: Stage, package: &Path, resolver: Option<Vec<u8>>) -> Result<()> {

@@ -42,6 +42,10 @@ pub(crate) fn adopt(situation: &Situation<'_>, state: &mut NodeState) {
 fn adopt_entries(situation: &Situation<'_>, state: &mut NodeState) {
     for entry in state.entries.values().filter(|entry| situation.rollout.spec.packages.contains_key(&entry.name)) {
         let record = state.record.package_mut(&entry.name);
+        if entry.state == State::Complete {
+            // The peer may have done what was owed.
+            record.owed_keys.clear();
+        }
         if record.dir.is_none() && record.undo.is_none() {
             // The peer's last pod is gone, so the present generation is the best guess.
             record.dir = Some(run::host_dir(situation, &entry.name, &entry.version));

@@ -15,8 +15,9 @@ pub(super) fn add_to_new_node(found: &NodeAndPods<'_>, draft: &mut Draft<'_>) {
         return;
     }
     let taints_it = |rollout: &&RolloutView<'_>| {
+        let selects_it = rollout.spec.node_selectors.matches(&node.labels) && !node.is_skipped_by(rollout.name);
         let is_in_force = rollout.intent.problem.is_none() && rollout.intent.deleted.is_none();
-        rollout.spec.taints_new_nodes() && is_in_force && rollout.spec.node_selectors.matches(&node.labels)
+        rollout.spec.taints_new_nodes() && is_in_force && selects_it
     };
     if let Some(rollout) = cx.rollouts.iter().find(taints_it) {
         draft.edit.add_runtime_taint(cx.settings, rollout.kind);

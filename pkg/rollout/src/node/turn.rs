@@ -53,11 +53,19 @@ pub(super) fn take<'a>(
     if let Some(config_map) = situation.config_map.filter(|_| is_through_with_node) {
         draft.writes.push(config_map.delete());
     }
-    if !situation.selected && situation.node.down_since.is_some() { written_off(summary) } else { summary }
+    if is_written_off(situation, &summary) { written_off(summary) } else { summary }
 }
 
-/// A node that is down and no longer selected holds nothing back. Its cordon and its pods wait for its
-/// return, and count again then.
+/// Whether the node is down, and the rollout has no more use for it.
+fn is_written_off(situation: &Situation<'_>, summary: &Summary<'_>) -> bool {
+    // A deletion gives the node a while, so that it can still remove its keys after an uninstall's reboot.
+    let holds_only_deletion = situation.rollout.deleting
+        && summary.phase == Some(Phase::Verifying)
+        && show::health::until_overdue(situation).is_none();
+    situation.node.down_since.is_some() && (!situation.selected || holds_only_deletion)
+}
+
+/// Such a node holds nothing back. Its cordon and its pods wait for its return, and count again then.
 fn written_off(mut summary: Summary<'_>) -> Summary<'_> {
     summary.flags.retain(|flag| *flag != Flag::Uncleaned);
     Summary { active: false, working: false, claim: None, ..summary }

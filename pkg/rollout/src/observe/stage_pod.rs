@@ -201,6 +201,11 @@ impl StagePod {
     }
 }
 
+/// The first init container of a stage that is no interrupt. It copies the package to the host.
+pub(crate) fn copy_container(package: &str) -> String {
+    format!("{package}-init")
+}
+
 /// The last init container of a stage that is no interrupt.
 pub(crate) fn check_container(package: &str, stage: Stage) -> String {
     format!("{package}-{stage}check")

@@ -47,10 +47,6 @@ pub(crate) fn retarget(target: &Target<'_>, entries: &mut Entries, record: &mut 
         lifecycle::succeed(entries, &key, package.interrupt.as_ref());
     }
 
-    if target.goal == Goal::Install {
-        drop_abandoned_upgrades(target, entries, record);
-    }
-
     let before = entries.get(&key);
     match next_move(target, before, entries, record) {
         Move::Later => return,
@@ -91,22 +87,6 @@ fn is_left_half_recorded(entry: &Entry) -> bool {
     entry.state == State::Complete && (entry.stage == Stage::Upgrade || entry.stage.is_uninstall())
 }
 
-/// The spec has gone back from an upgrade that did not finish here.
-fn drop_abandoned_upgrades(target: &Target<'_>, entries: &mut Entries, record: &mut PackageRecord) {
-    let is_abandoned = |entry: &Entry| {
-        entry.name == target.name
-            && entry.stage == Stage::Upgrade
-            && entry.state != State::Complete
-            && is_lower(&target.package.version, &entry.version)
-    };
-    for (_, entry) in entries.extract_if(.., |_, entry| is_abandoned(entry)) {
-        // The peer keeps no record of what ran, but what has failed must have.
-        if entry.state == State::Erroring {
-            record.ran = Some(entry.version);
-        }
-    }
-}
-
 fn next_move(target: &Target<'_>, entry: Option<&Entry>, entries: &Entries, record: &PackageRecord) -> Move {
     // An interrupt is never abandoned halfway, and neither is the end of an uninstall.
     if target.running.is_some_and(Stage::is_interrupt) {
@@ -115,9 +95,6 @@ fn next_move(target: &Target<'_>, entry: Option<&Entry>, entries: &Entries, reco
     let versions = || entries.values().filter(|entry| entry.name == target.name).map(|entry| &entry.version);
     let is_installed = versions().next().is_some();
     let is_outdated = versions().any(|version| is_lower(version, &target.package.version));
-
-    // The entry then no longer says what the host has.
-    let another_version_ran = record.ran.as_ref().is_some_and(|ran| *ran != target.package.version);
 
     match (target.goal, entry.map(|entry| entry.stage)) {
         (Goal::Leave, _) | (_, Some(Stage::UninstallInterrupt)) | (Goal::Uninstall, Some(Stage::Uninstall)) => {
@@ -128,7 +105,6 @@ fn next_move(target: &Target<'_>, entry: Option<&Entry>, entries: &Entries, reco
         (Goal::Install, Some(Stage::Uninstall)) if record.undo.is_some() => Move::CancelUninstall,
         (Goal::Install, Some(Stage::Uninstall)) => Move::To(Stage::Apply),
         (Goal::Install, stage) if is_outdated && stage != Some(Stage::Upgrade) => Move::To(Stage::Upgrade),
-        (Goal::Install, Some(stage)) if stage.is_configuring() && another_version_ran => Move::To(Stage::Apply),
         (Goal::Install, Some(stage)) if stage.is_configuring() && has_old_config(target, record) => {
             Move::To(Stage::Config)
         }

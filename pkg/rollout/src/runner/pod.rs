@@ -23,7 +23,9 @@ use crate::{
     },
     observe::{
         situation::Situation,
-        stage_pod::{HOST_ROOT, INTERRUPT_CONTAINER, NODE_ANNOTATION, Purpose, RUN_ANNOTATION, check_container},
+        stage_pod::{
+            HOST_ROOT, INTERRUPT_CONTAINER, NODE_ANNOTATION, Purpose, RUN_ANNOTATION, check_container, copy_container,
+        },
     },
     syntax::{
         names::{is_label_value, safe_name},
@@ -247,7 +249,7 @@ impl Blueprint<'_> {
             digest => format!("{}@{digest}", self.package.repository()),
         };
         Container {
-            name: format!("{}-init", self.name),
+            name: copy_container(self.name),
             image: Some(image),
             command: Some(vec!["/bin/sh".into()]),
             args: Some(vec!["-c".into(), SCRIPT.into()]),

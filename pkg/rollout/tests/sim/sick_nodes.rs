@@ -89,10 +89,35 @@ fn going_down_after_the_watch_or_with_it_off_counts_for_nothing() {
 #[test]
 fn a_complete_rollout_does_not_reopen() {
     let mut bench = Bench::new(NODEWRIGHT, 2);
-    bench.apply("packages: {aa: {}}").run();
+    bench.apply(ONE_AT_A_TIME).apply("packages: {aa: {}}").run();
     set_ready(&mut bench, "n0", "False");
     assert_eq!(bench.wait(60).status(), "complete");
     assert_eq!(bench.node_status("n0"), "complete");
+
+    bench.sim.put(node("n2"));
+    assert_eq!(bench.wait(6).running(), ["n2 aa:apply"], "nor does the dead node count later");
+    assert_eq!(bench.run().status(), "complete");
+}
+
+#[test]
+fn a_node_that_misses_an_edit_during_its_reboot_does_not_reboot_twice() {
+    let mut bench = Bench::new(NODEWRIGHT, 1);
+    bench.apply("packages: {aa: {configMap: {boot: '0', plain: '0'}, configInterrupts: {boot: {type: reboot}}}}");
+    bench.run().apply("packages: {aa: {configMap: {boot: '1'}}}").run_except("interrupt").ran.clear();
+    set_ready(&mut bench, "n0", "Unknown");
+    bench.wait(310).apply("packages: {aa: {configMap: {plain: '1'}}}");
+    assert_eq!(bench.config_map("r-aa-1")["data"]["plain"], "1");
+
+    set_ready(&mut bench, "n0", "True");
+    assert_eq!(bench.run().history("n0"), ["aa:interrupt", "aa:config", "aa:post-interrupt"]);
+}
+
+#[test]
+fn a_skipped_new_node_is_not_tainted() {
+    let mut bench = Bench::new(NODEWRIGHT, 1);
+    skip(&mut bench, "n0", Some("true"));
+    bench.apply("{runtimeRequired: true, autoTaintNewNodes: true, packages: {aa: {}}}");
+    assert!(bench.node("n0")["spec"]["taints"].is_null());
 }
 
 #[test]
@@ -147,14 +172,13 @@ fn a_skipped_node_is_named_and_gets_its_work_when_it_is_put_back() {
 }
 
 #[test]
-fn a_deleted_rollout_waits_for_no_skipped_node_and_still_uncordons_it_on_its_return() {
+fn a_deleted_rollout_waits_only_a_while_for_a_node_that_is_down_and_still_uncordons_it_on_its_return() {
     let mut bench = Bench::new(NODEWRIGHT, 1);
     bench.apply(REBOOTING).run_except("post-interrupt");
     set_ready(&mut bench, "n0", "False");
     assert!(!bench.run().delete("r").object("r").is_null());
 
-    skip(&mut bench, "n0", Some("true"));
-    assert!(bench.wait(6).object("r").is_null());
+    assert!(bench.wait(300).object("r").is_null());
     assert!(bench.is_cordoned("n0"));
     set_ready(&mut bench, "n0", "True");
     assert!(!bench.is_cordoned("n0"));

@@ -182,9 +182,9 @@ pub(crate) struct PackageRecord {
     /// A config update came between the interrupt and the end of `post-interrupt`.
     #[serde(skip_serializing_if = "is_default")]
     pub owes_post_interrupt: bool,
-    /// The version of the last stage that began here.
+    /// The version to which an upgrade has begun here, until another stage does.
     #[serde(skip_serializing_if = "is_default")]
-    pub ran: Option<String>,
+    pub upgrading: Option<String>,
     /// The keys of the config updates that the node has yet to finish. The ConfigMap lists only the latest's.
     #[serde(skip_serializing_if = "is_default")]
     pub owed_keys: BTreeSet<String>,

@@ -74,7 +74,7 @@ fn begin(situation: &Situation<'_>, task: &Task<'_>, how: &Begin<'_>, state: &mu
         record.dir = Some(run::host_dir(situation, name, &package.version));
     }
     record.run = Some(run);
-    record.ran = Some(package.version.clone());
+    record.upgrading = (stage == Stage::Upgrade).then(|| package.version.clone());
     record.undo = None;
     record.failure = None;
     if let Some(held) = &mut state.record.ticket {

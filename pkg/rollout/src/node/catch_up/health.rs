@@ -6,6 +6,10 @@ use crate::{
 };
 
 pub(super) fn notice(situation: &Situation<'_>, record: &mut Record) {
+    if situation.node.down_since.is_some() && has_completed(situation.rollout) {
+        // Or it would count once a new node or an edit reopens the rollout.
+        record.watch = None;
+    }
     let Some(watch) = &mut record.watch else { return };
     watch.fell_ill = match situation.node.down_since {
         Some(_) if !is_watched(situation) => false,
@@ -18,7 +22,7 @@ pub(super) fn notice(situation: &Situation<'_>, record: &mut Record) {
 /// A node with a ticket has its place under the budget anyway.
 fn is_watched(situation: &Situation<'_>) -> bool {
     let rollout = situation.rollout;
-    let is_over = has_completed(rollout) || rollout.deleting || situation.cx.settings.health_watch.is_zero();
+    let is_over = rollout.deleting || situation.cx.settings.health_watch.is_zero();
     situation.selected && situation.stored_ticket().is_none() && !is_over
 }
 

@@ -5,6 +5,7 @@ mod edits;
 mod health;
 mod reboot;
 mod results;
+mod revert;
 mod tasks;
 
 pub(super) use self::{
@@ -31,6 +32,7 @@ pub(super) fn catch_up<'a>(situation: &Situation<'a>, mut state: NodeState, draf
     let reboot = reboot::notice(situation, &mut state, draft);
     health::notice(situation, &mut state.record);
     adopt::adopt(situation, &mut state);
+    revert::notice(situation, &mut state);
     let mut flags = results::collect(situation, &mut state, draft);
     results::note_rejection(situation, &mut state.record);
     edits::follow(situation, &mut state);

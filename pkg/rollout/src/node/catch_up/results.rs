@@ -111,6 +111,11 @@ fn record_success(situation: &Situation<'_>, state: &mut NodeState, package: &st
     lifecycle::succeed(&mut state.entries, &key, own_interrupt);
     state.record.package_mut(package).failure = None;
 
+    if let (Stage::Interrupt, Some(carried)) = (run.stage, &run.carries) {
+        for served in carried.others.iter().map(String::as_str).chain([package]) {
+            state.record.package_mut(served).owed_keys.clear();
+        }
+    }
     if let (Stage::UninstallInterrupt, Some(carried)) = (run.stage, &run.carries) {
         for other in &carried.others {
             if state.entries.values().any(|entry| entry.name == *other && entry.stage == run.stage) {
