@@ -7,7 +7,7 @@ use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, sleep, timeout},
 };
-use tracing::{Instrument, Span, debug, field::Empty, info_span};
+use tracing::{Instrument, Span, debug, field::Empty, info_span, warn};
 
 use super::{
     backoff,
@@ -35,6 +35,7 @@ const MOST_PLANNING_AT_ONCE: usize = 4;
 /// How long a pass waits for a watch to show the shard's own delete, before it reads instead.
 const WATCH_GRACE: Duration = Duration::from_millis(150);
 const LONGEST_OBSERVE_RETRY: Duration = Duration::from_secs(2);
+const QUIET_OBSERVE_RETRIES: u32 = 4;
 
 struct SharedFeed {
     feed: Feed,
@@ -173,12 +174,17 @@ impl TermTask<'_> {
 
     /// Tries until it succeeds. `None` if the term ended first.
     async fn observe(&self, worker: &mut Worker) -> Option<()> {
-        let mut failures = 0;
+        let mut failures: u32 = 0;
         loop {
             // Whatever the watches have not shown by then is read live.
             timeout(WATCH_GRACE, self.shard.deletes_seen()).await.ok();
             let Err(failure) = worker.observe(&self.transport).await else { return Some(()) };
             debug!(shard = %self.shard.id, error = failure.message, "cannot confirm the last writes; retrying");
+            // The whole shard waits for this, so a run of failures is told, less often as it goes on.
+            if failures >= QUIET_OBSERVE_RETRIES && failures.is_power_of_two() {
+                let (shard, error) = (self.shard.id, failure.redacted());
+                warn!(%shard, error, "a shard does no work until it can read back its last writes; retrying");
+            }
             tokio::select! {
                 () = self.permit.closed() => return None,
                 () = sleep(backoff::delay(failures).min(LONGEST_OBSERVE_RETRY)) => failures += 1,
