@@ -6,6 +6,7 @@ use shoal_lab::{
     Lab, Options,
     api::{self, items, text},
     eventually,
+    fleet::{node_name, node_path},
 };
 
 use crate::{PLAIN, REBOOTING, SHORT_LEASE, cases::Case, commands::json_of, lab};
@@ -67,11 +68,16 @@ async fn notice(lab: &Lab, kind: &str) -> Result<Value> {
     notice.cloned().with_context(|| format!("no {kind} in {status:#}"))
 }
 
-/// Watches that are open go on, so only live reads fail.
+/// Watches that are open go on, so only the headcount fails. The node can still be listed by its name: its
+/// owner reads it back after labelling it, and would not report until it had.
 async fn forbid_listing_nodes(lab: &Lab, mut rules: Value) -> Result<()> {
+    let is_labelled = |node: &Value| node["metadata"]["labels"]["shoal.dev/shard.shoal-rollout"].is_string();
+    lab.api.until(&node_path(0), "the shard label", is_labelled).await?;
+
     let all = rules.as_array_mut().context("the role has no rules")?;
     let of_nodes = all.iter_mut().find(|rule| rule["resources"] == json!(["nodes"])).context("no rule for nodes")?;
     of_nodes["verbs"] = json!(["watch", "patch"]);
+    all.push(json!({"apiGroups": [""], "resources": ["nodes"], "resourceNames": [node_name(0)], "verbs": ["list"]}));
     lab.api.merge(ROLE, json!({"rules": rules})).await?;
 
     let review = json!({
