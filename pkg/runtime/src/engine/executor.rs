@@ -165,7 +165,8 @@ impl Executor<'_> {
 
         // A binding's reply does not show the pod.
         if write.verb == Verb::Post {
-            self.doubt(write, Doubt::Read);
+            let replaced = seen.and_then(|seen| seen.version).filter(|_| write.binds_new_pod());
+            self.doubt(write, replaced.map_or(Doubt::Read, |version| Doubt::Replaced { version }));
             return Ok(());
         }
         if write.verb == Verb::Delete && !is_lingering(&reply) {

@@ -32,6 +32,8 @@ pub(super) enum Doubt {
     Read,
     /// The object was deleted. The watch is about to say so.
     Deleted { uid: String },
+    /// A write landed on this very version, so any later one shows it. The watch is about to bring one.
+    Replaced { version: u64 },
 }
 
 /// An object whose shard label is missing or wrong.
@@ -112,8 +114,8 @@ impl OwnedShard {
         self.wake_for_chores();
     }
 
-    /// Ends once the watches have shown every delete that this shard made.
-    pub(super) async fn deletes_seen(&self) {
+    /// Ends once the watches have shown every delete and binding that this shard made.
+    pub(super) async fn writes_seen(&self) {
         loop {
             let changed = self.store_changed.notified();
             if !self.doubts.lock().iter().any(|(object, doubt)| self.awaits_watch(object, doubt)) {
@@ -124,11 +126,11 @@ impl OwnedShard {
     }
 
     fn awaits_watch(&self, object: &InputObject, doubt: &Doubt) -> bool {
+        let Some(cached) = self.stores[object.input].get(&object.id) else { return false };
         match doubt {
             Doubt::Read => false,
-            Doubt::Deleted { uid } => {
-                self.stores[object.input].get(&object.id).is_some_and(|entry| *entry.uid == **uid)
-            }
+            Doubt::Deleted { uid } => *cached.uid == **uid,
+            Doubt::Replaced { version } => cached.version <= *version,
         }
     }
 
@@ -182,5 +184,33 @@ impl OwnedShard {
             found.extend(own.into_iter().map(|entry| Mislabelled { input, entry }));
         }
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{cache::source::Placement, object::entry::Home};
+
+    #[test]
+    fn a_replaced_version_is_read_live_only_until_the_watch_brings_a_later_one() {
+        let id = ObjectId::cluster("a");
+        let shard = OwnedShard::new(ShardId(0), vec![Arc::new(Store::new(Placement::Filtered))], Duration::ZERO);
+        let reads_with_cached = |version| {
+            let entry = Entry {
+                id: id.clone(),
+                uid: "u".into(),
+                version,
+                home: Home::AsLabelled(shard.id),
+                label: None,
+                expiring: false,
+                filtered_out: false,
+                value: None,
+            };
+            shard.stores[0].put(entry.into(), version);
+            shard.doubt(0, id.clone(), Doubt::Replaced { version: 7 });
+            shard.take_doubts().len()
+        };
+        assert_eq!([7, 8].map(reads_with_cached), [1, 0]);
     }
 }

@@ -32,7 +32,7 @@ use crate::{
 /// A plan that takes longer no longer keeps other shards from planning.
 const PLANNING_TURN: Duration = Duration::from_millis(100);
 const MOST_PLANNING_AT_ONCE: usize = 4;
-/// How long a pass waits for a watch to show the shard's own delete, before it reads instead.
+/// How long a pass waits for a watch to show the shard's own delete or binding, before it reads instead.
 const WATCH_GRACE: Duration = Duration::from_millis(150);
 const LONGEST_OBSERVE_RETRY: Duration = Duration::from_secs(2);
 /// This many failures to read back a write, which take about a second, are worth no warning.
@@ -185,7 +185,7 @@ impl TermTask<'_> {
         let mut tally = Tally::default();
         loop {
             // Whatever the watches have not shown by then is read live.
-            timeout(WATCH_GRACE, self.shard.deletes_seen()).await.ok();
+            timeout(WATCH_GRACE, self.shard.writes_seen()).await.ok();
             let Err(failure) = worker.observe(&self.transport).await else { return Some(()) };
             debug!(shard = %self.shard.id, error = failure.message, "cannot confirm the last writes; retrying");
             if let Some(failures) = tally.add(ROUTINE_OBSERVE_FAILURES, Instant::now()) {

@@ -70,6 +70,9 @@ impl Call {
             Verb::Apply => Payload::Patch(Patch::Apply(only_onto(body, seen))),
             Verb::Set => Payload::Patch(Patch::Json(set_fields(body, version()?)?)),
             Verb::Delete => Payload::Delete(delete_params(&body, uid()?)),
+            Verb::Post if write.binds_new_pod() => {
+                Payload::Post(at_version(addressed(body, write.id.name(), uid()?), version()?))
+            }
             Verb::Post => Payload::Post(addressed(body, write.id.name(), uid()?)),
         };
         Ok(Self::Write { write: write.clone(), payload })
@@ -214,6 +217,18 @@ mod tests {
         let request = request(&delete("web").grace_period(5).as_eviction()).unwrap();
         assert_eq!(request.uri().path(), "/api/v1/namespaces/team/pods/web/eviction");
         assert_eq!(body(&request)["deleteOptions"], json!({"gracePeriodSeconds": 5, "preconditions": {"uid": "u1"}}));
+    }
+
+    #[test]
+    fn only_the_binding_of_a_new_pod_names_a_version() {
+        let create = Write::create_uncached(&ApiResource::erase::<Pod>(&()), json!({"metadata": {"name": "web"}}));
+        let created = Seen { uid: "u1".into(), version: Some(7) };
+        let metadata = |subresource| {
+            let call = Call::write(&create.then_post(subresource, json!({})), Some(&created), None).unwrap();
+            body(&call.request().unwrap())["metadata"].take()
+        };
+        assert_eq!(metadata("binding"), json!({"name": "web", "uid": "u1", "resourceVersion": "7"}));
+        assert_eq!(metadata("eviction"), json!({"name": "web", "uid": "u1"}));
     }
 
     #[test]

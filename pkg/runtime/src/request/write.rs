@@ -17,6 +17,9 @@ use crate::object::{
 /// The start of the label that files an object under a shard. The ring's name follows.
 pub(crate) const SHARD_LABEL_PREFIX: &str = "shoal.dev/shard.";
 
+/// The subresource that puts a pod on a node.
+const BINDING: &str = "binding";
+
 /// What a [`Write`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -137,7 +140,7 @@ impl Write {
     }
 
     /// A post to a subresource of the object that this write creates, by its new UID.
-    /// Push it right after this write.
+    /// Push it right after this write. A `binding` loses the race if the pod has changed in between.
     pub fn then_post(&self, subresource: &'static str, body: impl Serialize) -> Self {
         Self { verb: Verb::Post, subresource: Some(subresource), body: to_json(body).into(), ..self.clone() }
     }
@@ -168,6 +171,11 @@ impl Write {
     /// The next pass finds the failure in [`View::failures`](crate::View::failures).
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
+    }
+
+    /// Whether it binds a pod that the same steps have created. It then lands only on the version that they left.
+    pub(crate) fn binds_new_pod(&self) -> bool {
+        self.verb == Verb::Post && self.subresource == Some(BINDING) && self.seen.is_none()
     }
 
     /// Whether it is the runtime's own correction of a shard label.

@@ -163,6 +163,7 @@ impl Cluster {
             }
             (Payload::Post(body), Some(object)) => {
                 check_uid(&object, body["metadata"]["uid"].as_str())?;
+                check_version(&object, &body["metadata"]["resourceVersion"])?;
                 self.post(object, write.subresource, body)
             }
         }
@@ -218,6 +219,11 @@ fn is_gone(object: &Value) -> bool {
 
 fn check_uid(object: &Value, uid: Option<&str>) -> Result<(), Failure> {
     if object["metadata"]["uid"].as_str() == uid { Ok(()) } else { Err(Failure::http(409, "another UID")) }
+}
+
+fn check_version(object: &Value, required: &Value) -> Result<(), Failure> {
+    let is_met = required.is_null() || object["metadata"]["resourceVersion"] == *required;
+    if is_met { Ok(()) } else { Err(Failure::http(409, "the object has been modified")) }
 }
 
 /// A patch carries the version that it was made for, so that version must come out unchanged.
