@@ -25,8 +25,8 @@ use super::{
 
 const NODES: usize = 2000;
 const ROLLOUTS: usize = 50;
-/// One rollout in so many drains and reboots.
-const REBOOTING_ONE_IN: usize = 10;
+/// Only this one drains and reboots. The lab's etcd reads every pod of the cluster for each look at a node's pods.
+const REBOOTING_POOL: usize = 0;
 /// So often, a pod is made and the one before it is deleted.
 const CHURN_PERIOD: Duration = Duration::from_millis(200);
 /// Longer than a watch's timeout, so that its cost shows too.
@@ -58,7 +58,7 @@ fn node_in_its_pool(index: usize) -> Value {
 }
 
 fn job_of(pool: usize) -> Job {
-    if pool.is_multiple_of(REBOOTING_ONE_IN) { Job::Rebooting } else { Job::Plain }
+    if pool == REBOOTING_POOL { Job::Rebooting } else { Job::Plain }
 }
 
 async fn roll_out_and_rest(lab: &Lab, replicas: &[Replica]) -> Result<Measures> {

@@ -79,10 +79,14 @@ impl Trial<'_> {
         lab.fleet.add_nodes(first_nodes..self.nodes).await?;
         until_quiet(&lab).await?;
 
+        let watched_before = if measures_shares { usage::watched_mib(&replicas).await? } else { Vec::new() };
         let start = Instant::now();
         let Run { mut measures, progress } = self.roll_out(&lab, &replicas, start).await?;
         if let Some(base) = base {
             measures.extend(base.largest_shares(&replicas).await?);
+            let watched = usage::watched_mib(&replicas).await?;
+            let in_rollout = watched.iter().zip(&watched_before).map(|(after, before)| after - before);
+            measures.insert(Measure::WatchBytesInRollout, in_rollout.fold(0.0, f64::max));
         }
         measures.insert(Measure::Memory, usage::peak_memory_mib(&replicas)?);
 

@@ -10,6 +10,7 @@ use super::results::{Measure, Measures};
 
 /// For how long replicas are watched at rest.
 const BASE_PERIOD: Duration = Duration::from_secs(8);
+const WATCH_BYTES: &str = "shoal_watch_bytes_total";
 const MIB: f64 = 1024.0 * 1024.0;
 
 fn of_each(replicas: &[Replica]) -> Result<Vec<Usage>> {
@@ -23,6 +24,15 @@ pub fn cpu_seconds(replicas: &[Replica]) -> Result<f64> {
 /// Of the largest replica.
 pub fn peak_memory_mib(replicas: &[Replica]) -> Result<f64> {
     Ok(of_each(replicas)?.iter().map(|usage| usage.peak_rss_mib).fold(0.0, f64::max))
+}
+
+/// By replica, since its start.
+pub async fn watched_mib(replicas: &[Replica]) -> Result<Vec<f64>> {
+    let mut each = Vec::new();
+    for replica in replicas {
+        each.push(replica.metrics().await?.sum(WATCH_BYTES) / MIB);
+    }
+    Ok(each)
 }
 
 /// What each replica uses with no nodes.
@@ -70,7 +80,7 @@ impl Base {
             (Measure::CachedNodes, metrics.sum_where("shoal_shard_objects", "\"Node\"")),
             (Measure::MemoryAboveBase, usage.peak_rss_mib - at_rest.so_far.rss_mib),
             (Measure::CpuAboveBase, cpu_seconds - cpu_seconds_at_rest),
-            (Measure::WatchBytes, metrics.sum("shoal_watch_bytes_total") / MIB),
+            (Measure::WatchBytes, metrics.sum(WATCH_BYTES) / MIB),
         ]))
     }
 }
