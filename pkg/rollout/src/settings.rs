@@ -56,6 +56,23 @@ pub struct Settings {
     pub metric_source: Option<Arc<dyn MetricSource>>,
     /// How often they run.
     pub check_interval: Duration,
+    pub(crate) round_size: RoundSize,
+}
+
+/// Bounds one round of admission. A larger batch takes several, so this changes no decision.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RoundSize {
+    /// How many candidates all shards together offer.
+    pub candidates: usize,
+    /// What the ledger's tickets may take together. They leave it once taken, so this is no budget.
+    pub ticket_bytes: usize,
+}
+
+impl RoundSize {
+    /// Keeps the ledger under 100 KB.
+    pub const STORED: Self = Self { candidates: 512, ticket_bytes: 72 * 1024 };
+    /// A rehearsal stores nothing, and each of its rounds costs a pass over every node.
+    pub const REHEARSED: Self = Self { candidates: 2048, ticket_bytes: 512 * 1024 };
 }
 
 /// Answers the queries of a RolloutPolicy's checks.
@@ -89,6 +106,7 @@ impl Default for Settings {
             health_flap: Duration::from_secs(30),
             metric_source: None,
             check_interval: Duration::from_secs(30),
+            round_size: RoundSize::STORED,
         }
     }
 }

@@ -26,6 +26,7 @@ use crate::{
     },
     gates::compartment::Coverage,
     rules::ticket::{self, Standing},
+    settings::RoundSize,
 };
 
 /// Each has one node, so a shard's number stands for its node too.
@@ -159,6 +160,7 @@ impl Rules {
             totals: &Totals::new(current.collect::<Option<_>>()?),
             coverage: Coverage::Confirmed,
             now: Timestamp::UNIX_EPOCH,
+            size: RoundSize::STORED,
             intake: None,
         };
 

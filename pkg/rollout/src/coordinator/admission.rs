@@ -25,6 +25,7 @@ use crate::{
     },
     gates::compartment::{self as gates, Allowance, Coverage, Facts},
     rules::batch,
+    settings::RoundSize,
     syntax::time::remaining,
 };
 
@@ -36,6 +37,7 @@ pub(crate) struct Round<'a> {
     pub totals: &'a Totals<'a>,
     pub coverage: Coverage,
     pub now: Timestamp,
+    pub size: RoundSize,
     /// `None` without a policy.
     pub intake: Option<&'a Intake>,
 }
@@ -50,13 +52,14 @@ impl<'a> Round<'a> {
     }
 
     fn issuer(&self, compartment: &'a str) -> Issuer<'a> {
-        Issuer { ring: self.ring, ledger_uid: self.ledger_uid, compartment, now: self.now, intake: self.intake }
+        let Self { ring, ledger_uid, now, size, intake, .. } = *self;
+        Issuer { ring, ledger_uid, compartment, now, size, intake }
     }
 
     /// A wave's room is shared, so under a policy the compartment whose node is next goes first.
     fn compartments_in_turn(&self) -> Vec<(&'a str, Limits)> {
         let mut compartments = self.compartments.to_vec();
-        if self.intake.is_some() {
+        if self.intake.is_some() && compartments.len() > 1 {
             compartments.sort_by_cached_key(|(name, _)| self.totals.candidates(name).first().copied());
         }
         compartments
@@ -114,7 +117,9 @@ fn admit_to(name: &str, limits: Limits, ledger: &mut Ledger, round: &Round<'_>) 
 
     let allowance = demand.allowance(&compartment)?;
     let starting = allowance.cap(demand.census.eligible);
-    let issued = round.issuer(name).issue(ledger, &round.totals.candidates(name), starting);
+    // Most rounds start no node, and then the queue need not be sorted.
+    let queue = if starting > 0 { round.totals.candidates(name) } else { Vec::new() };
+    let issued = round.issuer(name).issue(ledger, &queue, starting);
     if let Some(batch) = &mut compartment.batch {
         batch.admitted = batch.admitted.saturating_add(issued);
     }

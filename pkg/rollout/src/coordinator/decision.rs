@@ -135,6 +135,7 @@ fn admit(
         totals,
         coverage: evidence.headcount.coverage(),
         now: cx.now,
+        size: cx.settings.round_size,
         intake,
     };
     admission::admit(ledger, &round)

@@ -12,13 +12,12 @@ use crate::{
         ledger::{Ledger, Ticket},
         report::{Candidate, Report},
     },
+    settings::RoundSize,
     syntax::time::whole_seconds,
 };
 
 /// After this long, a ticket that cannot be taken keeps its place under the budget, but not its batch open.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
-/// Keeps the ledger under 100 KB. Tickets leave it once taken, so this is no budget.
-const MOST_BYTES: usize = 72 * 1024;
 /// What a stored ticket takes beside the names of its node and its compartment.
 const OVERHEAD_BYTES: usize = 220;
 /// The most that a ticket's pass takes.
@@ -45,6 +44,7 @@ pub(super) struct Issuer<'a> {
     pub ledger_uid: &'a str,
     pub compartment: &'a str,
     pub now: Timestamp,
+    pub size: RoundSize,
     /// `None` without a policy.
     pub intake: Option<&'a Intake>,
 }
@@ -59,7 +59,7 @@ impl Issuer<'_> {
         let mut issued = 0;
         for candidate in candidates.iter().take(most as usize) {
             bytes += bytes_for(&candidate.node);
-            if bytes > MOST_BYTES {
+            if bytes > self.size.ticket_bytes {
                 break;
             }
             self.issue_one(ledger, candidate);

@@ -54,7 +54,7 @@ pub(crate) struct Source {
 
 impl Source {
     /// What every shard sees: rollouts, policies, limits, windows, ledgers, revisions and package ConfigMaps.
-    fn shared(namespace: &str) -> Vec<Self> {
+    pub fn shared(namespace: &str) -> Vec<Self> {
         let peer_kinds = Kind::ALL.into_iter().flat_map(|kind| [kind.resource(), kind.policy_resource()]);
         let cluster_wide = peer_kinds.chain([limit::resource(), rollout_policy::resource(), window::resource()]);
         let config_maps = Self::within(namespace, ApiResource::erase::<ConfigMap>(&()));

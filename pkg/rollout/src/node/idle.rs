@@ -10,13 +10,16 @@ use shoal_runtime::Answer;
 
 use super::{
     catch_up::Task,
-    facts::drain::{CountedLoad, Polling, drain_rules, has_ended, id, is_protected, live_reads},
+    facts::drain::{CountedLoad, Polling, drain_rules, id, is_protected, live_reads},
 };
 use crate::{
     api::own::{record::Record, report::MOST_NAMES, rollout_policy::Order},
     changes::draft::Draft,
     observe::situation::Situation,
-    rules::{eviction::Verdict, load::Load},
+    rules::{
+        eviction::{Verdict, has_ended},
+        load::Load,
+    },
     syntax::time::remaining,
 };
 

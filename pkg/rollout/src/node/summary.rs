@@ -59,6 +59,19 @@ pub(crate) struct Summary<'a> {
     pub deferred: bool,
 }
 
+impl Summary<'_> {
+    /// It is getting on with its stages or its drain, which nobody is waiting to hear.
+    pub fn is_routine(&self) -> bool {
+        let is_under_way =
+            matches!(self.phase, Some(Phase::Cordoning | Phase::Draining | Phase::Running | Phase::Interrupting));
+        is_under_way
+            && self.working
+            && self.flags.is_empty()
+            && self.blockers.is_empty()
+            && self.status != Status::Erroring
+    }
+}
+
 /// A node's interest in its slots under DisruptionLimits.
 #[derive(Clone, Debug)]
 pub(crate) struct Claim {

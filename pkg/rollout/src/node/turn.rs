@@ -82,11 +82,8 @@ fn is_at_work(situation: &Situation<'_>, draft: &Draft<'_>) -> bool {
 }
 
 fn concerns_idle_node(situation: &Situation<'_>) -> bool {
-    let rollout = situation.rollout;
-    let is_offered_ticket =
-        || rollout.ledger().is_some_and(|ledger| ledger.ticket_for(situation.node_name()).count() > 0);
-    let has_record_to_clean = rollout.deleting && situation.stored.is_some();
-    situation.selected || has_record_to_clean || !situation.pods.is_empty() || is_offered_ticket()
+    let has_record_to_clean = situation.rollout.deleting && situation.stored.is_some();
+    situation.selected || has_record_to_clean || !situation.pods.is_empty() || !situation.tickets.is_empty()
 }
 
 /// How the turn finds the node.

@@ -61,6 +61,8 @@ pub(crate) struct Situation<'a> {
     pub config_map: Option<Item<'a, NodeConfigMap>>,
     /// See [`NodeAndPods::is_postponed`].
     pub postponed: bool,
+    /// The ledger's tickets for a node of this name. They are looked up once, since that takes a look at all.
+    pub tickets: Vec<&'a Ticket>,
 }
 
 impl<'a> Situation<'a> {
@@ -82,6 +84,7 @@ impl<'a> Situation<'a> {
             pulls: found.pulls.iter().map(Item::value).filter(|pod| is_own(pod)).collect(),
             config_map: found.config_map(rollout),
             postponed: found.is_postponed(),
+            tickets: rollout.ledger().into_iter().flat_map(|ledger| ledger.ticket_for(found.node.name())).collect(),
         }
     }
 
@@ -105,7 +108,7 @@ impl<'a> Situation<'a> {
 
     /// The ledger's latest ticket for this node.
     pub fn offered_ticket(&self) -> Option<&'a Ticket> {
-        self.rollout.ledger()?.ticket_for(self.node_name()).filter(|ticket| ticket.uid == self.node.uid()).last()
+        self.tickets.iter().copied().rfind(|ticket| ticket.uid == self.node.uid())
     }
 
     /// Another rollout has drained or rebooted the node, and is still at work on it.

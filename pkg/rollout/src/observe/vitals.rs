@@ -28,6 +28,10 @@ impl Vitals {
         }
     }
 
+    pub fn conditions(&self) -> &[(Box<str>, Truth)] {
+        &self.conditions
+    }
+
     pub fn condition(&self, kind: &str) -> Option<Truth> {
         self.conditions.iter().find(|(own, _)| **own == *kind).map(|(_, truth)| *truth)
     }

@@ -104,6 +104,10 @@ pub(crate) fn outlasts_drains(pod: &Pod) -> bool {
     tolerates_cordon(pod) && !belongs_to_node
 }
 
+pub(crate) fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
 fn tolerates_cordon(pod: &Pod) -> bool {
     let cordon = Taint { key: CORDON_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
     tolerations(pod).any(|toleration| tolerates(toleration, &cordon))

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::Value;
 
+use super::eviction::has_ended;
 use crate::{
     api::own::{
         rollout_policy::{Health, PodRule, Truth},
@@ -67,10 +68,8 @@ pub(crate) fn of_pods(rules: &[&PodRule], pods: &[Pod]) -> Option<Wait> {
 }
 
 fn matches(rule: &PodRule, pod: &Pod) -> bool {
-    let has_ended =
-        matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
     let has_labels = rule.match_labels.iter().all(|(key, value)| pod.labels().get(key) == Some(value));
-    pod.metadata.namespace.as_ref() == Some(&rule.namespace) && has_labels && !has_ended
+    pod.metadata.namespace.as_ref() == Some(&rule.namespace) && has_labels && !has_ended(pod)
 }
 
 fn is_ready(pod: &Pod) -> bool {

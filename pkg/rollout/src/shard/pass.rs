@@ -72,15 +72,16 @@ impl Memory {
 
     /// Plans for one node, or for the read of a missing one, and has a whole pass report it.
     fn plan_node(&mut self, cx: &Context<'_>, target: &str, plan: &mut Plan) {
-        match cx.view.get(&cx.inputs.nodes, &ObjectId::cluster(target)).found() {
-            Some(node) => {
-                node::plan(cx, node, &mut self.polling, plan);
+        let patience = match cx.view.get(&cx.inputs.nodes, &ObjectId::cluster(target)).found() {
+            Some(node) => reporting::patience(cx, target, &node::plan(cx, node, &mut self.polling, plan)),
+            None => {
+                self.absences.note_answer(cx, target);
+                Duration::ZERO
             }
-            None => self.absences.note_answer(cx, target),
-        }
+        };
 
         let pause_a_node = if cx.view.backlog() > 0 { BUSY_PAUSE_A_NODE } else { PAUSE_A_NODE };
-        let pause = (pause_a_node * self.last_whole_pass.nodes).min(LONGEST_PAUSE);
+        let pause = (pause_a_node * self.last_whole_pass.nodes).max(patience).min(LONGEST_PAUSE);
         plan.again_in(remaining(self.last_whole_pass.at, pause, cx.now).unwrap_or_default());
     }
 

@@ -13,6 +13,7 @@ use crate::{
         report::{self, Census, Report},
         sealed::Sealed,
     },
+    node::Summary,
     observe::{context::Context, rollout::RolloutView},
     syntax::time::remaining,
 };
@@ -68,6 +69,21 @@ pub(super) fn counted_nodes<'a>(
     let admitted = report.into_iter().flat_map(|report| report.admitted.keys());
     let ticketed = rollout.ledger().into_iter().flat_map(|ledger| &ledger.tickets).map(|ticket| &ticket.node);
     admitted.chain(ticketed).map(String::as_str).filter(|node| cx.view.owns(node))
+}
+
+/// How long the news of a node can wait for a whole pass. `summaries` are in the order of `cx.rollouts`.
+pub(super) fn patience(cx: &Context<'_>, node: &str, summaries: &[Summary<'_>]) -> Duration {
+    let has_ticket =
+        |rollout: &RolloutView<'_>| rollout.ledger().is_some_and(|ledger| ledger.ticket_for(node).count() > 0);
+    // Whole passes also take and free the slots of limits.
+    if cx.rollouts.iter().any(has_ticket) || cx.view.iter(&cx.inputs.limits).next().is_some() {
+        return Duration::ZERO;
+    }
+    let at_work = cx.rollouts.iter().zip(summaries).filter(|(_, summary)| summary.active);
+    let patience_of = |(rollout, summary): (&RolloutView<'_>, &Summary<'_>)| {
+        if summary.is_routine() { interval(rollout.size()) } else { Duration::ZERO }
+    };
+    at_work.map(patience_of).min().unwrap_or_default()
 }
 
 fn interval(size: Size) -> Duration {

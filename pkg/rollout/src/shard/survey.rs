@@ -25,8 +25,6 @@ use crate::{
     rules::{groups, load::Load, ticket},
 };
 
-/// How many candidates all shards together offer for one round of admission.
-const CANDIDATES: usize = 512;
 /// How many admitted nodes all shards together name.
 const NAMED: usize = 1024;
 const SMALLEST_SHARE: usize = 8;
@@ -311,7 +309,7 @@ impl<'a> Survey<'a> {
         let ours = ledger.tickets.iter().filter(|ticket| self.cx.view.owns(&ticket.node));
         self.report.pending = ours.filter(|ticket| self.is_pending(ticket)).map(|ticket| ticket.number).collect();
 
-        let offered = self.share_of(CANDIDATES);
+        let offered = self.share_of(self.cx.settings.round_size.candidates);
         for census in self.report.compartments.values_mut() {
             census.candidates.sort();
             census.candidates.truncate(offered);

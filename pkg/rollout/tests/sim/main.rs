@@ -5,6 +5,7 @@ mod across_nodes;
 mod attempts;
 mod bench;
 mod contract;
+mod costs;
 mod drain;
 mod drain_errors;
 mod failed_batches;

@@ -19,7 +19,7 @@ use crate::{
 
 pub(crate) struct Route {
     cache: Arc<RingCache>,
-    input: InputIndex,
+    pub input: InputIndex,
     /// The shard whose label the feed selects; `None` if it serves all of the replica's shards.
     pub shard: Option<ShardId>,
 }

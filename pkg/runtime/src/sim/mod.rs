@@ -53,6 +53,15 @@ pub struct Sim {
     owners: Vec<Owner>,
 }
 
+/// How it went when every shard had one chance.
+enum Round {
+    /// None had anything due.
+    Idle,
+    Busy,
+    /// A write has ended the run.
+    Stopped,
+}
+
 impl Sim {
     /// A simulation of one shard.
     pub fn new(world: World) -> Self {
@@ -176,7 +185,7 @@ impl Sim {
     /// # Panics
     /// If passes never stop causing more.
     pub fn settle(&mut self) -> Outcome {
-        self.run_until(None)
+        self.run_until(None, &|_| false)
     }
 
     /// Lets time pass, with every pass that falls due, and settles. A [resync](World::resync) comes exactly on time.
@@ -184,11 +193,20 @@ impl Sim {
     /// # Panics
     /// If passes never stop causing more.
     pub fn advance(&mut self, time: Duration) -> Outcome {
-        let end = self.server.get_mut().now + time;
-        self.run_until(Some(end))
+        self.advance_until(time, |_| false)
     }
 
-    fn run_until(&mut self, end: Option<Instant>) -> Outcome {
+    /// Like [`Sim::advance`], but it returns after the first pass that lands a write for which `stop` holds.
+    /// No other pass has seen that write yet.
+    ///
+    /// # Panics
+    /// If passes never stop causing more.
+    pub fn advance_until(&mut self, time: Duration, stop: impl Fn(&Write) -> bool) -> Outcome {
+        let end = self.server.get_mut().now + time;
+        self.run_until(Some(end), &stop)
+    }
+
+    fn run_until(&mut self, end: Option<Instant>, stop: &dyn Fn(&Write) -> bool) -> Outcome {
         self.start();
         let objects: usize = self.server.get_mut().cluster.objects.values().map(|by_id| by_id.len()).sum();
         let allowance = (objects + usize::from(self.count.get())) * PASSES_PER_OBJECT;
@@ -197,8 +215,10 @@ impl Sim {
             rounds += 1;
             let last_write = self.server.get_mut().outcome.writes().last();
             assert!(rounds < allowance, "the world does not settle: {last_write:#?}");
-            if self.round() > 0 {
-                continue;
+            match self.round(stop) {
+                Round::Busy => continue,
+                Round::Stopped => return std::mem::take(&mut self.server.get_mut().outcome),
+                Round::Idle => {}
             }
 
             let now = self.server.get_mut().now;
@@ -240,15 +260,19 @@ impl Sim {
         owner::publish(&mut self.server.get_mut().cluster, self.count, &mut self.owners);
     }
 
-    /// Gives every shard one chance. Returns how many had something due.
-    fn round(&mut self) -> usize {
-        let mut busy = 0;
+    /// Gives every shard one chance.
+    fn round(&mut self, stop: &dyn Fn(&Write) -> bool) -> Round {
+        let mut round = Round::Idle;
         for shard in self.count.shards() {
+            let earlier_writes = self.server.get_mut().outcome.writes().len();
             if self.pass_if_due(shard) {
-                busy += 1;
+                round = Round::Busy;
+            }
+            if self.server.get_mut().outcome.writes()[earlier_writes..].iter().any(stop) {
+                return Round::Stopped;
             }
         }
-        busy
+        round
     }
 
     /// Whether anything was due.

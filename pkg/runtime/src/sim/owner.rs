@@ -21,23 +21,26 @@ use crate::{
     cache::{feed::Sink, label::ShardLabel},
     engine::{ring_cache::RingCache, route::Route, worker::Worker},
     metrics::Metrics,
-    object::entry::Entry,
+    object::{entry::Entry, kind::InputIndex},
     ring::{ShardCount, ShardId},
     world::{World, plan::Plan},
 };
 
 const RING: &str = "sim";
 
-/// An object beside the shard that its label names, which is read once for all owners.
+/// An object beside what is read from it once for all owners.
 struct Filed<T> {
     object: T,
+    /// The shard that its label names.
     under: Option<ShardId>,
+    /// By input; `None` if the input does not select it.
+    entries: Mutex<BTreeMap<InputIndex, Option<Entry>>>,
 }
 
 impl<T: Borrow<Value>> Filed<T> {
     fn new(label: &ShardLabel, object: T) -> Self {
         let value = object.borrow()["metadata"]["labels"][&label.key].as_str();
-        Self { under: value.and_then(|value| label.parse(value)), object }
+        Self { under: value.and_then(|value| label.parse(value)), object, entries: Mutex::default() }
     }
 }
 
@@ -59,10 +62,11 @@ impl SimulatedFeed {
     fn entry(&self, filed: &Filed<impl Borrow<Value>>) -> Option<Entry> {
         let object = filed.object.borrow();
         let is_another_feeds = self.route.source().is_labelled() && filed.under != self.route.shard;
-        if is_another_feeds || !self.selection.matches(object) {
+        if is_another_feeds {
             return None;
         }
-        self.route.decode(&object.to_string()).ok()
+        let decode = || self.selection.matches(object).then(|| self.route.decode(&object.to_string()).ok())?;
+        filed.entries.lock().entry(self.route.input).or_insert_with(decode).clone()
     }
 
     fn deliver(&self, commit: &Commit<Filed<Arc<Value>>>) {

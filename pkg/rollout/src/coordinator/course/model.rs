@@ -34,6 +34,7 @@ use crate::{
     },
     gates::compartment::Coverage,
     rules::ticket::{self, Standing},
+    settings::RoundSize,
     syntax::digest::digest,
 };
 
@@ -219,6 +220,7 @@ impl Rules {
                 totals: &totals,
                 coverage: Coverage::Confirmed,
                 now: Timestamp::UNIX_EPOCH,
+                size: RoundSize::STORED,
                 intake: Some(&intake),
             };
             ledger = admission::admit(&ledger, &round).ok()?.unwrap_or(ledger);

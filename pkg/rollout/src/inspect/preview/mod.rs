@@ -4,6 +4,8 @@ mod apply;
 pub mod forecast;
 mod policy;
 mod schedule;
+#[cfg(test)]
+mod shortcut_tests;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -65,7 +67,7 @@ pub async fn preview_with_progress(
 
     let settings = settings.clone();
     let manifests = manifests.to_vec();
-    let previews = tokio::task::spawn_blocking(move || rehearse(&settings, objects, &manifests, show));
+    let previews = tokio::task::spawn_blocking(move || rehearse(Rehearsal::new, &settings, objects, &manifests, show));
     previews.await.map_err(|_| Error::Refused("the rehearsal did not come to an end".into()))
 }
 
@@ -115,6 +117,7 @@ fn obstacle(kind: Kind, namesake: &Value) -> Option<String> {
 }
 
 fn rehearse(
+    stage: fn(&Settings, Vec<Value>) -> Rehearsal,
     settings: &Settings,
     mut objects: Vec<Value>,
     manifests: &[Manifest],
@@ -131,7 +134,7 @@ fn rehearse(
     }
     let nodes = objects.iter().filter(|object| object["kind"] == "Node").count();
     show(0, nodes);
-    let mut rehearsal = Rehearsal::new(settings, objects);
+    let mut rehearsal = stage(settings, objects);
     rehearsal.play(|reached| show(reached, nodes));
     let reports = rehearsal.reports();
 
@@ -226,8 +229,14 @@ mod tests {
     }
 
     fn preview(objects: &[Value], manifest: &Value) -> Preview {
-        rehearse(&Settings::default(), objects.into(), &[Manifest::new(manifest).unwrap().unwrap()], |_, _| {})
-            .remove(0)
+        rehearse(
+            Rehearsal::new,
+            &Settings::default(),
+            objects.into(),
+            &[Manifest::new(manifest).unwrap().unwrap()],
+            |_, _| {},
+        )
+        .remove(0)
     }
 
     #[test]
@@ -235,7 +244,7 @@ mod tests {
         let manifest =
             Manifest::new(&rollout(json!({}), json!({"interruptionBudget": {"count": 1}}))).unwrap().unwrap();
         let shown = std::cell::RefCell::new(Vec::new());
-        rehearse(&Settings::default(), vec![node("a"), node("b")], &[manifest], |reached, all| {
+        rehearse(Rehearsal::new, &Settings::default(), vec![node("a"), node("b")], &[manifest], |reached, all| {
             shown.borrow_mut().push((reached, all));
         });
         let mut shown = shown.into_inner();

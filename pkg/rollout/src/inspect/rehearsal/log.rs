@@ -7,7 +7,10 @@ use serde_json::Value;
 use shoal_runtime::ObjectId;
 
 use crate::{
-    api::own::{course::WaveId, ledger::Ledger},
+    api::own::{
+        course::WaveId,
+        ledger::{Ledger, Ticket},
+    },
     lookup::json::name_of,
     observe::node::ObservedNode,
 };
@@ -101,14 +104,18 @@ impl Logbook {
     pub fn note_open_tickets(&mut self, node: &Value) {
         for (rollout, record) in ObservedNode::of(node).records {
             if record.open_ticket().is_some() {
-                self.rollouts_by_node.insert(name_of(node).into(), rollout);
+                self.note_admission(name_of(node), &rollout);
             }
         }
     }
 
-    /// Notes the tickets that are new in a ledger.
-    pub fn note_ledger(&mut self, rollout: &str, spec: &Value) {
-        let Ok(ledger) = Ledger::deserialize(spec) else { return };
+    pub fn note_admission(&mut self, node: &str, rollout: &str) {
+        self.rollouts_by_node.insert(node.into(), rollout.into());
+    }
+
+    /// Notes the tickets that are new in a ledger, and returns them.
+    pub fn note_ledger(&mut self, rollout: &str, spec: &Value) -> Vec<Ticket> {
+        let Ok(mut ledger) = Ledger::deserialize(spec) else { return Vec::new() };
         let log = self.logs_by_rollout.entry(rollout.into()).or_default();
         for group in ledger.groups.iter().flat_map(|groups| &groups.open) {
             if !log.groups.contains(group) {
@@ -116,7 +123,8 @@ impl Logbook {
             }
         }
         let last_noted = std::mem::replace(&mut log.last_ticket, ledger.last_ticket);
-        for ticket in ledger.tickets.iter().filter(|ticket| ticket.number > last_noted) {
+        ledger.tickets.retain(|ticket| ticket.number > last_noted);
+        for ticket in &ledger.tickets {
             let number = ledger.compartments.get(&ticket.compartment).map_or(1, |batch| batch.state.current_batch);
             log.add_to_batch(&ticket.compartment, number, &ticket.node);
             log.admitted_at.insert(ticket.node.clone(), ticket.at);
@@ -125,6 +133,7 @@ impl Logbook {
             }
             self.rollouts_by_node.insert(ticket.node.clone(), rollout.into());
         }
+        ledger.tickets
     }
 
     /// Notes a write to a pod. The only writes that a workload gets are an eviction and a deletion.

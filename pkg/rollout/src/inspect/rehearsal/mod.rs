@@ -3,16 +3,20 @@
 mod kubelet;
 pub mod log;
 mod protection;
+mod shortcut;
 pub mod timetable;
 
 use std::{collections::BTreeMap, time::Duration};
 
+use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
+use kube::api::ApiResource;
 use serde_json::{Value, json};
 use shoal_runtime::{Fate, ObjectId, Outcome, ShardCount, Sim, Write};
 
 use self::{
     kubelet::RunningStage,
     log::{Log, Logbook},
+    shortcut::Shortcuts,
     timetable::Timetable,
 };
 use crate::{
@@ -29,12 +33,10 @@ use crate::{
         target::StoredRollout,
     },
     observe::node::ObservedNode,
-    settings::Settings,
+    settings::{RoundSize, Settings},
     shard::pass::world,
     syntax::duration::parse_duration,
 };
-use k8s_openapi::api::core::v1::Node;
-use kube::api::ApiResource;
 
 /// Longer than any report or status is put off.
 const LULL: Duration = Duration::from_secs(7);
@@ -55,12 +57,19 @@ pub(super) struct Rehearsal {
     running: Vec<ObjectId>,
     /// Longer than any timer that could set a node going again.
     patience: Duration,
+    shortcuts: Option<Shortcuts>,
 }
 
 impl Rehearsal {
     pub fn new(settings: &Settings, objects: Vec<Value>) -> Self {
+        let shortcuts = Shortcuts::unless_ruled_out(settings, &objects);
+        Self { shortcuts, ..Self::in_full(settings, objects) }
+    }
+
+    /// One in which every node runs every stage.
+    pub fn in_full(settings: &Settings, objects: Vec<Value>) -> Self {
         // However much time is skipped, a stage that is out of attempts stays so.
-        let settings = Settings { failed_ttl: FOR_EVER, ..settings.clone() };
+        let settings = Settings { failed_ttl: FOR_EVER, round_size: RoundSize::REHEARSED, ..settings.clone() };
         let mut sim = Sim::sharded(world(settings), shard_count(&objects));
         let budgets_by_pod = protection::protected_pods(&objects);
         sim.intercept(move |write| fate(write, &budgets_by_pod));
@@ -71,6 +80,7 @@ impl Rehearsal {
             timetable: Timetable::of(&objects),
             running: Vec::new(),
             patience: patience(&objects),
+            shortcuts: None,
         };
         for object in objects {
             rehearsal.load(object);
@@ -81,10 +91,8 @@ impl Rehearsal {
     /// Runs until every node is finished or blocked. `show` is told how many nodes it has reached.
     pub fn play(&mut self, show: impl Fn(usize)) {
         loop {
-            let outcome = self.sim.settle();
-            self.note(&outcome);
-            show(self.logbook.nodes_reached());
-            if self.running.is_empty() && !self.wait_for_a_write() {
+            self.advance(Duration::ZERO, &show);
+            if self.running.is_empty() && !self.wait_for_a_write(&show) {
                 return;
             }
             let begun_before = self.logbook.nodes_begun();
@@ -119,7 +127,9 @@ impl Rehearsal {
     /// Takes in one object of the real cluster, with any work that is under way in it.
     fn load(&mut self, mut object: Value) {
         match text(&object["kind"]) {
-            "Rollout" => self.logbook.note_ledger(name_of(&object), &object["spec"]),
+            "Rollout" => {
+                self.logbook.note_ledger(name_of(&object), &object["spec"]);
+            }
             "Node" => self.logbook.note_open_tickets(&object),
             "Pod" => self.load_pod(&object),
             // The peer's. Its pod is among those that run.
@@ -142,36 +152,57 @@ impl Rehearsal {
     }
 
     /// Sits out a lull, and if nothing happens, a closed window or else every timer. Returns whether to go on.
-    fn wait_for_a_write(&mut self) -> bool {
+    fn wait_for_a_write(&mut self, show: &impl Fn(usize)) -> bool {
         if self.timetable.has_waited_enough() {
             return false;
         }
-        if self.skip(Duration::ZERO) {
+        if self.advance(LULL, show) {
             return true;
         }
-        let Some(opening) = self.timetable.take_next_opening(&self.reports()) else { return self.skip(self.patience) };
-        self.skip(opening.duration_since(self.sim.now()).try_into().unwrap_or_default());
-        true
+        let opening = self.timetable.take_next_opening(&self.reports());
+        let until = |opening: Timestamp| opening.duration_since(self.sim.now()).try_into().unwrap_or_default();
+        self.sim.tick(opening.map_or(self.patience, until));
+        self.advance(LULL, show) || opening.is_some()
     }
 
-    /// Skips so long, and sits out a lull. Returns whether anything was written.
-    fn skip(&mut self, time: Duration) -> bool {
-        self.sim.tick(time);
-        let outcome = self.sim.advance(LULL);
-        self.note(&outcome);
-        !outcome.writes().is_empty()
+    /// Lets so long pass, and settles. Returns whether anything was written.
+    fn advance(&mut self, time: Duration, show: &impl Fn(usize)) -> bool {
+        let end = self.sim.now() + time;
+        let mut has_written = false;
+        loop {
+            let left = end.duration_since(self.sim.now()).try_into().unwrap_or_default();
+            // A shortcut must come between a ticket and its node's shard.
+            let outcome = self.sim.advance_until(left, is_of_a_ledger);
+            let took_a_shortcut = self.note(&outcome);
+            show(self.logbook.nodes_reached());
+            has_written |= !outcome.writes().is_empty();
+            // Nodes that are played in full must not wait while all the others finish.
+            let owes_a_turn = took_a_shortcut && !self.running.is_empty();
+            if owes_a_turn || !outcome.writes().iter().any(is_of_a_ledger) {
+                return has_written;
+            }
+        }
     }
 
-    fn note(&mut self, outcome: &Outcome) {
+    /// Returns whether a shortcut finished some node.
+    fn note(&mut self, outcome: &Outcome) -> bool {
+        let mut took_a_shortcut = false;
         for write in outcome.writes() {
             match write.resource().kind.as_str() {
-                "Rollout" => self.logbook.note_ledger(write.object().name(), &write.body()["spec"]),
+                "Rollout" => took_a_shortcut |= self.note_ledger(write.object().name(), &write.body()["spec"]),
                 "Pod" if write.subresource() == Some("binding") => self.running.push(write.object().clone()),
                 "Pod" if kubelet::is_pull(write.body()) => self.running.push(write.object().clone()),
                 "Pod" => self.logbook.note_removal(write.object()),
                 _ => {}
             }
         }
+        took_a_shortcut
+    }
+
+    fn note_ledger(&mut self, rollout: &str, spec: &Value) -> bool {
+        let tickets = self.logbook.note_ledger(rollout, spec);
+        let shortcuts = self.shortcuts.as_mut().filter(|_| !tickets.is_empty());
+        shortcuts.is_some_and(|shortcuts| shortcuts.take(&mut self.sim, rollout, &tickets, &mut self.logbook))
     }
 
     fn finish(&mut self, pod: &ObjectId) {
@@ -194,6 +225,10 @@ fn patience(objects: &[Value]) -> Duration {
     let drain_timeout = |object: &Value| parse_duration(object["spec"]["drainConfig"]["timeout"].as_str()?).ok();
     let longest_timeout = objects.iter().filter_map(drain_timeout).max().unwrap_or_default();
     longest_timeout.clamp(LONGEST_BACKOFF, LONGEST_PATIENCE)
+}
+
+fn is_of_a_ledger(write: &Write) -> bool {
+    write.resource().kind == "Rollout"
 }
 
 fn is_running_job(job: &Value) -> bool {

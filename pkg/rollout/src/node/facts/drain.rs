@@ -21,7 +21,7 @@ use crate::{
     changes::node_state::NodeState,
     observe::{context::Context, situation::Situation},
     rules::{
-        eviction::{DrainRules, Evictions, Verdict, outlasts_drains},
+        eviction::{DrainRules, Evictions, Verdict, has_ended, outlasts_drains},
         load::Load,
     },
     runner::requests::is_from_admission,
@@ -46,6 +46,8 @@ pub(crate) struct DrainFacts {
     pub polling: Polling,
     /// The evictions of the last pass that a PodDisruptionBudget refused.
     pub refusals: Vec<Refusal>,
+    /// Some request of the last pass failed, if only for a while.
+    pub has_failures: bool,
     /// The first of its other requests that failed.
     pub error: Option<DrainError>,
 }
@@ -175,6 +177,7 @@ impl DrainFacts {
             tolerating: if admitted.was_drained { Vec::new() } else { tolerating(situation) },
             polling: polling.clone(),
             refusals: failures.iter().filter_map(refusal).collect(),
+            has_failures: !failures.is_empty(),
             error: failures.iter().find_map(|failure| error(situation, failure)),
         }
     }
@@ -240,10 +243,6 @@ fn tolerating(situation: &Situation<'_>) -> Vec<ObjectId> {
 fn shows_cordon(answer: &Answer) -> bool {
     let is_cordoned = |node: &Node| node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true));
     answer.items::<Node>().is_ok_and(|nodes| nodes.iter().any(is_cordoned))
-}
-
-pub(crate) fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
 pub(crate) fn is_protected(situation: &Situation<'_>, pod: &Pod) -> bool {

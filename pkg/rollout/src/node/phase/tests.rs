@@ -241,10 +241,22 @@ fn a_drain_evicts_only_when_it_can_finish() {
         ("the cache shows it empty", looking(Look::Unconfirmed), Draining, "cordon, read now"),
         ("the cordon was just lifted", looking(Look::NotCordoned), Draining, "cordon, read in 100ms, (cordoning)"),
         (
-            "a plain stage goes on meanwhile",
+            "a plain stage waits for the first look",
             looking(Look::Unread).task("sysctls", Apply),
             Draining,
+            "cordon, read now",
+        ),
+        (
+            "but not for one that fails",
+            looking(Look::Unread).task("sysctls", Apply).with(|facts| facts.drain.has_failures = true),
+            Draining,
             "cordon, read now, begin sysctls apply, create sysctls",
+        ),
+        (
+            "nor for the drain",
+            occupied(&[web]).task("sysctls", Apply),
+            Draining,
+            "cordon, evict web, read in 100ms, begin sysctls apply, create sysctls, (draining: default/web)",
         ),
         ("empty", looking(Look::Empty), Running, "cordon, drained, begin kernel apply, create kernel"),
     ]);

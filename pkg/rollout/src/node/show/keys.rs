@@ -67,11 +67,15 @@ pub(crate) fn store<'a>(situation: &Situation<'a>, state: NodeState, summary: &m
 fn keeps_config_map(rollout: &RolloutView<'_>, record: &Record) -> bool {
     let follows = match rollout.size() {
         Size::Small => true,
-        // A stage's pods carry the files themselves, so the ConfigMap catches up once they end.
-        Size::Medium => record.runs().all(|(_, run)| run.spent.is_some()),
+        // A stage's pods carry the files themselves, so the ConfigMap catches up once the node is at rest.
+        Size::Medium => record.open_ticket().is_none() || is_out_of_attempts(record),
         Size::Large | Size::Unknown => false,
     };
     follows && !rollout.intent.paused && rollout.intent.deleted.is_none()
+}
+
+fn is_out_of_attempts(record: &Record) -> bool {
+    record.runs().next().is_some() && record.runs().all(|(_, run)| run.spent.is_some())
 }
 
 /// Until the Node has the revision that it was adopted at, a config update would pass it by.
@@ -106,8 +110,19 @@ pub(crate) fn store_record(
     }
     if !summary.deferred {
         record.packages.retain(|_, package| **package != PackageRecord::default());
-        draft.edit.record(situation.rollout.name, Some(&record));
+        if !only_notes_own_reboot(situation, &record) {
+            draft.edit.record(situation.rollout.name, Some(&record));
+        }
     }
+}
+
+/// A new boot ID can wait for the write that ends the interrupt, unless a reboot makes packages start again.
+fn only_notes_own_reboot(situation: &Situation<'_>, record: &Record) -> bool {
+    let is_rebooting = record.runs().any(|(_, run)| run.is_reboot());
+    let differs_only_so = |stored: &Record| {
+        stored.boot_id != record.boot_id && *stored == Record { boot_id: stored.boot_id.clone(), ..record.clone() }
+    };
+    is_rebooting && !situation.cx.settings.reapply_on_reboot && situation.stored.is_some_and(differs_only_so)
 }
 
 fn span_name(summary: &Summary<'_>, draft: &Draft<'_>) -> String {

@@ -1,0 +1,130 @@
+//! One node that has been played in full, in a rehearsal of its own, and how to finish others like it.
+
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ApiResource;
+use serde_json::{Value, json};
+use shoal_runtime::{Fate, ObjectId, Sim};
+
+use super::{Issuer, is_of_a_node};
+use crate::{
+    api::{
+        own::{
+            journal::Journal,
+            ledger::Ticket,
+            record::{HeldTicket, RECORD_PREFIX, Record},
+            visit::{Baseline, Visit},
+        },
+        peer::state::Status,
+    },
+    inspect::rehearsal::{
+        Rehearsal,
+        log::{Log, Reboot},
+    },
+    lookup::{
+        json::{items, name_of},
+        snapshot::Source,
+    },
+    observe::node::ObservedNode,
+    settings::Settings,
+};
+
+pub(super) struct Example {
+    /// As it ended.
+    node: Value,
+    record: Record,
+    log: Log,
+}
+
+impl Example {
+    /// `node` has a ticket in `sim`. `None` if it does not finish under that.
+    pub fn play(sim: &Sim, settings: &Settings, issuer: &Issuer<'_>, node: &Value) -> Option<Self> {
+        let name = name_of(node);
+        let mut objects = vec![node.clone(), decoy(name)];
+        objects.extend_from_slice(&issuer.configs);
+        for source in Source::shared(&settings.namespace).iter().filter(|source| source.resource.kind != "ConfigMap") {
+            objects.extend(sim.list(&source.resource));
+        }
+
+        let mut alone = Rehearsal::in_full(settings, objects);
+        alone.sim.tick(sim.now().duration_since(alone.sim.now()).try_into().unwrap_or_default());
+        alone.logbook.note_admission(name, issuer.name);
+        // A coordinator would take this node for the whole fleet.
+        alone.sim.intercept(|write| {
+            let is_about_the_node = write.resource().kind == "Pod" || write.resource().kind == "Node";
+            let is_its_files = write.resource().kind == "ConfigMap" && is_of_a_node(write.body());
+            if is_about_the_node || is_its_files { Fate::Land } else { Fate::Refuse(403, "of no use here".into()) }
+        });
+        alone.play(|_| {});
+
+        let node = alone.sim.get(&ApiResource::erase::<Node>(&()), &ObjectId::cluster(name))?;
+        let observed = ObservedNode::of(&node);
+        let record = observed.records.get(issuer.name)?.clone();
+        let is_complete = observed.annotations.get(&issuer.keys.status)? == Status::Complete.as_str();
+        let log = alone.take_log(issuer.name);
+        (is_complete && !record.is_at_work() && !log.stages_by_node.is_empty()).then_some(Self { node, record, log })
+    }
+
+    pub fn is_drained(&self) -> bool {
+        !self.log.evicted.is_empty()
+    }
+
+    /// Logs its stages and interrupts as those of another node.
+    pub fn retell(&self, node: &str, log: &mut Log) {
+        log.stages_by_node.entry(node.into()).or_default().extend(self.log.stages_by_node.values().flatten().cloned());
+        log.reboots.extend(
+            self.log.reboots.iter().map(|one| Reboot { node: node.into(), resource_id: one.resource_id.clone() }),
+        );
+        log.interrupted.extend(self.log.interrupted.iter().map(|_| node.to_owned()));
+    }
+
+    /// `node` as its work under `ticket` would leave it. What depends on other rollouts is left to its shard.
+    pub fn finish(&self, mut node: Value, observed: &ObservedNode, issuer: &Issuer<'_>, ticket: &Ticket) -> Value {
+        let keys = &issuer.keys;
+        for (field, key) in [
+            ("annotations", &keys.state),
+            ("annotations", &keys.status),
+            ("annotations", &keys.version),
+            ("labels", &keys.status),
+        ] {
+            node["metadata"][field][key] = self.node["metadata"][field][key].clone();
+        }
+        let record = json!(self.record_under(ticket, &observed.boot_id));
+        node["metadata"]["annotations"][[RECORD_PREFIX, issuer.name].concat()] = record.to_string().into();
+
+        let is_the_rollouts =
+            |condition: &&Value| condition["type"] == keys.not_ready || condition["type"] == keys.erroring;
+        let kept = items(&node["status"]["conditions"]).iter().filter(|condition| !is_the_rollouts(condition));
+        let copied = items(&self.node["status"]["conditions"]).iter().filter(is_the_rollouts);
+        node["status"]["conditions"] = kept.chain(copied).cloned().collect();
+        node
+    }
+
+    fn record_under(&self, ticket: &Ticket, boot_id: &str) -> Record {
+        let record = self.record.clone();
+        let wave = ticket.pass.as_ref().and_then(|pass| pass.wave.clone());
+        Record {
+            ticket: record.ticket.map(|held| HeldTicket {
+                number: ticket.number,
+                order: ticket.order,
+                since: ticket.at,
+                ..held
+            }),
+            boot_id: (!boot_id.is_empty()).then(|| boot_id.into()),
+            visit: record.visit.map(|visit| Box::new(Visit { wave, before: Baseline::default(), ..*visit })),
+            journal: Journal::default(),
+            ..record
+        }
+    }
+}
+
+/// A pod that any drain evicts, and so shows whether there was one.
+fn decoy(node: &str) -> Value {
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "decoy", "uid": "decoy", "controller": true});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "decoy", "namespace": "rehearsal", "ownerReferences": [owner]},
+        "spec": {"nodeName": node},
+    })
+}
