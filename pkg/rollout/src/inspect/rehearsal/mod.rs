@@ -16,7 +16,7 @@ use shoal_runtime::{Fate, ObjectId, Outcome, ShardCount, Sim, Write};
 use self::{
     kubelet::RunningStage,
     log::{Log, Logbook},
-    shortcut::Shortcuts,
+    shortcut::{Shortcuts, Solo, is_of_a_node},
     timetable::Timetable,
 };
 use crate::{
@@ -62,7 +62,7 @@ pub(super) struct Rehearsal {
 
 impl Rehearsal {
     pub fn new(settings: &Settings, objects: Vec<Value>) -> Self {
-        let shortcuts = Shortcuts::unless_ruled_out(settings, &objects);
+        let shortcuts = Shortcuts::unless_ruled_out(settings, &objects, Self::play_solo);
         Self { shortcuts, ..Self::in_full(settings, objects) }
     }
 
@@ -104,6 +104,16 @@ impl Rehearsal {
                 self.sim.tick(self.timetable.node_time());
             }
         }
+    }
+
+    fn play_solo(solo: Solo<'_>) -> Option<(Value, Log)> {
+        let mut alone = Self::in_full(solo.settings, solo.objects);
+        alone.sim.tick(solo.now.duration_since(alone.sim.now()).try_into().unwrap_or_default());
+        alone.sim.intercept(fate_in_a_solo);
+        alone.logbook.note_admission(solo.node, solo.rollout);
+        alone.play(|_| {});
+        let node = alone.sim.get(&ApiResource::erase::<Node>(&()), &ObjectId::cluster(solo.node))?;
+        Some((node, alone.take_log(solo.rollout)))
     }
 
     pub fn rollout(&self, kind: Kind, name: &str) -> Option<StoredRollout> {
@@ -245,5 +255,40 @@ fn fate(write: &Write, budgets_by_pod: &BTreeMap<ObjectId, String>) -> Fate {
         Fate::Refuse(403, "of no use here".into())
     } else {
         Fate::Land
+    }
+}
+
+/// Only the node's own work lands, since a coordinator would take that node for the whole fleet.
+fn fate_in_a_solo(write: &Write) -> Fate {
+    match write.resource().kind.as_str() {
+        "Node" | "Pod" => Fate::Land,
+        "ConfigMap" if is_of_a_node(write.body()) => Fate::Land,
+        _ => Fate::Refuse(403, "of no use here".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::own::journal::Journal;
+
+    #[test]
+    fn of_nodes_that_are_alike_only_the_first_few_are_played() {
+        let node = |index| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("n{index}")}});
+        let kernel = json!({"version": "1", "image": "kernel", "interrupt": {"type": "reboot"}});
+        let rollout = json!({
+            "apiVersion": Kind::NodeWright.resource().api_version,
+            "kind": "NodeWright",
+            "metadata": {"name": "r"},
+            "spec": {"packages": {"kernel": kernel}, "interruptionBudget": {"count": 10}},
+        });
+        let mut rehearsal = Rehearsal::new(&Settings::default(), (0..40).map(node).chain([rollout]).collect());
+        rehearsal.play(|_| {});
+
+        assert_eq!(rehearsal.take_log("r").reboots.len(), 40);
+        let nodes = rehearsal.sim.list(&ApiResource::erase::<Node>(&()));
+        let was_played =
+            |node: &&Value| ObservedNode::of(node).records.values().any(|record| record.journal != Journal::default());
+        assert_eq!(nodes.iter().filter(was_played).count(), 3);
     }
 }

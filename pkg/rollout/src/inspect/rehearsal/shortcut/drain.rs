@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use shoal_runtime::{ObjectId, Sim};
 
-use super::Issuer;
+use super::issuer::Issuer;
 use crate::{
     inspect::rehearsal::protection,
     lookup::json::id_of,

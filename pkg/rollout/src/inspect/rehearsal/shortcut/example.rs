@@ -1,11 +1,10 @@
 //! One node that has been played in full, in a rehearsal of its own, and how to finish others like it.
 
-use k8s_openapi::api::core::v1::Node;
-use kube::api::ApiResource;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shoal_runtime::{Fate, ObjectId, Sim};
+use shoal_runtime::Sim;
 
-use super::{Issuer, is_of_a_node};
+use super::issuer::Issuer;
 use crate::{
     api::{
         own::{
@@ -16,10 +15,7 @@ use crate::{
         },
         peer::state::Status,
     },
-    inspect::rehearsal::{
-        Rehearsal,
-        log::{Log, Reboot},
-    },
+    inspect::rehearsal::log::{Log, Reboot},
     lookup::{
         json::{items, name_of},
         snapshot::Source,
@@ -27,6 +23,18 @@ use crate::{
     observe::node::ObservedNode,
     settings::Settings,
 };
+
+/// A copy of the cluster with just one node, which has a ticket.
+pub(in crate::inspect::rehearsal) struct Solo<'a> {
+    pub settings: &'a Settings,
+    pub objects: Vec<Value>,
+    pub now: Timestamp,
+    pub node: &'a str,
+    pub rollout: &'a str,
+}
+
+/// Gives the node as it ends, and the rollout's log.
+pub(super) type PlaySolo = fn(Solo<'_>) -> Option<(Value, Log)>;
 
 pub(super) struct Example {
     /// As it ended.
@@ -37,7 +45,13 @@ pub(super) struct Example {
 
 impl Example {
     /// `node` has a ticket in `sim`. `None` if it does not finish under that.
-    pub fn play(sim: &Sim, settings: &Settings, issuer: &Issuer<'_>, node: &Value) -> Option<Self> {
+    pub fn play(
+        play_solo: PlaySolo,
+        sim: &Sim,
+        settings: &Settings,
+        issuer: &Issuer<'_>,
+        node: &Value,
+    ) -> Option<Self> {
         let name = name_of(node);
         let mut objects = vec![node.clone(), decoy(name)];
         objects.extend_from_slice(&issuer.configs);
@@ -45,22 +59,10 @@ impl Example {
             objects.extend(sim.list(&source.resource));
         }
 
-        let mut alone = Rehearsal::in_full(settings, objects);
-        alone.sim.tick(sim.now().duration_since(alone.sim.now()).try_into().unwrap_or_default());
-        alone.logbook.note_admission(name, issuer.name);
-        // A coordinator would take this node for the whole fleet.
-        alone.sim.intercept(|write| {
-            let is_about_the_node = write.resource().kind == "Pod" || write.resource().kind == "Node";
-            let is_its_files = write.resource().kind == "ConfigMap" && is_of_a_node(write.body());
-            if is_about_the_node || is_its_files { Fate::Land } else { Fate::Refuse(403, "of no use here".into()) }
-        });
-        alone.play(|_| {});
-
-        let node = alone.sim.get(&ApiResource::erase::<Node>(&()), &ObjectId::cluster(name))?;
+        let (node, log) = play_solo(Solo { settings, objects, now: sim.now(), node: name, rollout: issuer.name })?;
         let observed = ObservedNode::of(&node);
         let record = observed.records.get(issuer.name)?.clone();
         let is_complete = observed.annotations.get(&issuer.keys.status)? == Status::Complete.as_str();
-        let log = alone.take_log(issuer.name);
         (is_complete && !record.is_at_work() && !log.stages_by_node.is_empty()).then_some(Self { node, record, log })
     }
 

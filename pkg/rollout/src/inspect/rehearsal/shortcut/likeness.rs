@@ -1,6 +1,6 @@
 //! All that a node's work in a rehearsal depends on once it has a ticket, but for its pods.
 
-use super::Issuer;
+use super::issuer::Issuer;
 use crate::{
     api::{
         own::record::Record,
