@@ -3,7 +3,7 @@
 use super::issuer::Issuer;
 use crate::{
     api::{
-        own::record::Record,
+        own::{ledger::Ticket, record::Record},
         peer::{kind::Kind, node_keys::NodeKeys},
     },
     observe::node::ObservedNode,
@@ -15,19 +15,20 @@ pub(super) struct Likeness(String);
 
 impl Likeness {
     /// `None` for a node that is at work or in trouble.
-    pub fn of(node: &ObservedNode, issuer: &Issuer<'_>) -> Option<Self> {
+    pub fn of(node: &ObservedNode, issuer: &Issuer<'_>, ticket: &Ticket) -> Option<Self> {
         let is_at_ease =
             node.down_since.is_none() && node.newer_records.is_empty() && node.records.values().all(is_at_ease);
         if !is_at_ease {
             return None;
         }
 
+        let aim = ticket.pass.as_ref().map(|pass| pass.aim);
         let editions = Vec::from_iter(issuer.configs.iter().map(|config| &config["metadata"]["resourceVersion"]));
         let entries = Kind::ALL.map(|kind| node.annotations.get(&NodeKeys::new(kind, issuer.name).state));
         let packages = node.records.get(issuer.name).map(|record| &record.packages).filter(|all| !all.is_empty());
         let taints = Vec::from_iter(node.taints.iter().map(|taint| (&taint.key, &taint.value, &taint.effect)));
         let conditions = Vec::from_iter(node.vitals.conditions().iter().map(|(kind, truth)| (kind, truth.to_string())));
-        let all = (issuer.name, editions, entries, packages, taints, node.unschedulable, conditions);
+        let all = (issuer.name, aim, editions, entries, packages, taints, node.unschedulable, conditions);
         serde_json::to_string(&all).ok().map(Self)
     }
 }

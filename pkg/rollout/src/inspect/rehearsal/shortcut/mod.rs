@@ -78,7 +78,7 @@ impl Shortcuts {
         let node = sim.get(&ApiResource::erase::<Node>(&()), &ObjectId::cluster(&ticket.node))?;
         let observed = ObservedNode::of(&node);
 
-        let alike = self.alike.entry(Likeness::of(&observed, issuer)?).or_default();
+        let alike = self.alike.entry(Likeness::of(&observed, issuer, ticket)?).or_default();
         alike.admitted += 1;
         if alike.admitted == WORTH_AN_EXAMPLE {
             alike.example = Example::play(self.play_solo, sim, &self.settings, issuer, &node);
