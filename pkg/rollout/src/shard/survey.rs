@@ -23,6 +23,7 @@ use crate::{
     node::Summary,
     observe::{context::Context, node::ObservedNode, rollout::RolloutView},
     rules::{groups, load::Load, ticket},
+    syntax::time::whole_seconds,
 };
 
 /// How many admitted nodes all shards together name.
@@ -46,6 +47,8 @@ struct Surveyed<'n> {
     summary: &'n Summary<'n>,
     record: Option<&'n Record>,
     compartment: &'n str,
+    /// The present second, if the node is postponed. A wait that it would begin has a new date in each pass.
+    unwritten_from: Option<Timestamp>,
 }
 
 impl Surveyed<'_> {
@@ -72,7 +75,10 @@ impl Surveyed<'_> {
 
     /// When its wait began, or else when it was admitted.
     fn waiting_since(&self) -> Option<Timestamp> {
-        self.summary.wait.as_ref()?.since.or_else(|| Some(self.record?.open_ticket()?.since))
+        let began = self.summary.wait.as_ref()?.since;
+        began
+            .filter(|began| self.unwritten_from.is_none_or(|now| *began < now))
+            .or_else(|| Some(self.record?.open_ticket()?.since))
     }
 
     fn wait_reason(&self) -> Option<&WaitReason> {
@@ -127,7 +133,9 @@ impl<'a> Survey<'a> {
         }
 
         let record = node.value().records.get(self.rollout.name);
-        let one = Surveyed { node, summary, record, compartment: self.rollout.compartment_of(&node.labels) };
+        let compartment = self.rollout.compartment_of(&node.labels);
+        let unwritten_from = self.cx.view.is_queued(node.name()).then(|| whole_seconds(self.cx.now));
+        let one = Surveyed { node, summary, record, compartment, unwritten_from };
         self.count_against_budget(&one);
         self.count_in_group(&one);
         if summary.selected {

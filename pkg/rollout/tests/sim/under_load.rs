@@ -75,3 +75,24 @@ fn a_limit_that_is_refused_backs_off() {
     bench.sim.intercept(|_| Fate::Land);
     assert_eq!(bench.wait(31).run().status(), "complete");
 }
+
+#[test]
+fn a_report_stands_still_while_its_only_node_waits_for_a_pass() {
+    let mut bench = in_one_shard(120);
+    bench.patch_node("n0", json!({"metadata": {"labels": {"pool": "other"}}}));
+    bench.apply("{nodeSelectors: {matchLabels: {pool: gpu}}, packages: {aa: {}}}");
+    bench.apply_to("s", "{nodeSelectors: {matchLabels: {pool: other}}, packages: {aa: {}}}");
+    // The pod of `s` comes last, and so its node is last in the queue.
+    for pod in bench.pods() {
+        bench.succeed(&pod);
+    }
+
+    let mut report_writes = 0;
+    for _ in 0..3 {
+        bench.sim.tick(Duration::from_secs(6));
+        let outcome = bench.sim.step(ShardId(0));
+        report_writes += outcome.writes().iter().filter(|write| write.object().name() == "s.0").count();
+    }
+    assert!(bench.running().contains(&"n0 aa:apply".into()), "it has had its turn");
+    assert_eq!(report_writes, 1);
+}
