@@ -13,13 +13,14 @@ use shoal_lab::{
     checker::Rules,
     fleet::{self, POOL_LABEL},
     replica::Replica,
+    within,
 };
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{
     job::Job,
     results::{Measure, Measures, Run},
-    trial::{TIMING, until_quiet},
+    trial::{PATIENCE, TIMING, until_quiet, until_quiet_for},
     usage,
 };
 
@@ -29,6 +30,8 @@ const ROLLOUTS: usize = 50;
 const REBOOTING_POOL: usize = 0;
 /// So often, a pod is made and the one before it is deleted.
 const CHURN_PERIOD: Duration = Duration::from_millis(200);
+/// Longer than the last report or status is put off.
+const LONGEST_LULL: Duration = Duration::from_secs(6);
 /// Longer than a watch's timeout, so that its cost shows too.
 const REST: Duration = Duration::from_secs(90);
 
@@ -70,11 +73,12 @@ async fn roll_out_and_rest(lab: &Lab, replicas: &[Replica]) -> Result<Measures> 
         paths.push(api::path(&lab.api.apply(&job_of(pool).for_pool(&name, &name)).await?));
     }
     for path in paths {
-        lab.complete(&path).await?;
+        // The lab's own wait is too short for the first, which shares the cores with all the others.
+        within(PATIENCE, "a rollout to complete", async || lab.complete(&path).await).await?;
     }
     let time = start.elapsed();
 
-    until_quiet(lab).await?;
+    until_quiet_for(lab, LONGEST_LULL).await?;
     let cpu = usage::cpu_seconds(replicas)?;
     let audit = lab.audit();
     sleep(REST).await;

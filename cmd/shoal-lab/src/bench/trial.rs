@@ -143,9 +143,13 @@ impl Trial<'_> {
 
 /// Waits until a second goes by with no write.
 pub async fn until_quiet(lab: &Lab) -> Result<()> {
+    until_quiet_for(lab, Duration::from_secs(1)).await
+}
+
+pub async fn until_quiet_for(lab: &Lab, lull: Duration) -> Result<()> {
     within(PATIENCE, "the writes to stop", async || {
         let audit = lab.audit();
-        sleep(Duration::from_secs(1)).await;
+        sleep(lull).await;
         ensure!(audit.writes()?.is_empty());
         Ok(())
     })
