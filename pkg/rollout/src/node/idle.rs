@@ -5,21 +5,17 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
 use shoal_runtime::Answer;
 
 use super::{
     catch_up::Task,
-    facts::drain::{CountedLoad, Polling, drain_rules, id, is_protected, live_reads},
+    facts::drain::{CountedLoad, Polling, drain_rules, is_protected, live_reads},
 };
 use crate::{
     api::own::{record::Record, report::MOST_NAMES, rollout_policy::Order},
     changes::draft::Draft,
     observe::situation::Situation,
-    rules::{
-        eviction::{Verdict, has_ended},
-        load::Load,
-    },
+    rules::{eviction::Verdict, load::Load, resident::Resident},
     syntax::time::remaining,
 };
 
@@ -48,14 +44,14 @@ fn takes_idle_first(situation: &Situation<'_>) -> bool {
 
 fn count(situation: &Situation<'_>, answer: &Answer) -> Load {
     // It goes last, and its drain says what is wrong.
-    let Ok(mut pods) = answer.items::<Pod>() else { return Load::Free { evictions: u32::MAX } };
-    pods.retain(|pod| !has_ended(pod));
+    let Ok(mut pods) = answer.items::<Resident>() else { return Load::Free { evictions: u32::MAX } };
+    pods.retain(|pod| !pod.has_ended());
 
     let rules = drain_rules(situation);
     let evictions =
         pods.iter().filter(|pod| matches!(rules.judge(pod), Verdict::Evict | Verdict::Blocks(_))).count() as u32;
     let protected = pods.iter().filter(|pod| is_protected(situation, pod)).take(MOST_NAMES);
-    let protected: Vec<_> = protected.map(|pod| id(pod).to_string()).collect();
+    let protected: Vec<_> = protected.map(|pod| pod.id().to_string()).collect();
     if protected.is_empty() { Load::Free { evictions } } else { Load::Busy { evictions, protected } }
 }
 

@@ -46,7 +46,7 @@ pub(crate) fn plan<'a>(
         if earlier_rollout.is_none() && holds_later_rollouts(&situation, &summary) {
             earlier_rollout = Some(rollout.name);
         }
-        summaries.push(summary);
+        summaries.push(Summary { is_in_ledger: !situation.tickets.is_empty(), ..summary });
     }
 
     leftovers::sweep(&found, &mut draft);

@@ -24,6 +24,8 @@ pub(crate) struct Summary<'a> {
     pub done: bool,
     /// It is done, but the Node does not show that yet.
     pub done_is_unwritten: bool,
+    /// The ledger has a ticket for a node of its name.
+    pub is_in_ledger: bool,
     /// It counts against the budget.
     pub active: bool,
     /// It keeps its batch open.

@@ -137,7 +137,7 @@ impl StagePod {
     pub fn pod_key(pod: &Pod) -> Option<String> {
         let meta = &pod.metadata;
         let is_of_job = meta.owner_references.iter().flatten().any(|owner| owner.kind == "Job");
-        let is_ours = has_package_labels(meta) || pulls_for(meta).is_some();
+        let is_ours = has_package_labels(&meta.labels) || pulls_for(meta).is_some();
         if !is_ours || is_of_job {
             return None;
         }

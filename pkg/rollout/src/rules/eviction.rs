@@ -1,22 +1,12 @@
 //! Which pods a drain removes.
 
-use k8s_openapi::{
-    api::core::v1::{Pod, Taint, Toleration},
-    jiff::Timestamp,
-};
-use kube::ResourceExt;
+use k8s_openapi::{api::core::v1::Taint, jiff::Timestamp};
 
+use super::resident::Resident;
 use crate::{
-    api::peer::{
-        drain_blocked::Cause,
-        kind::{Dialect, has_package_labels},
-        node_keys::CORDON_TAINT,
-        spec::DrainConfig,
-    },
-    syntax::{time::whole_seconds, toleration::tolerates},
+    api::peer::{drain_blocked::Cause, kind::Dialect, node_keys::CORDON_TAINT, spec::DrainConfig},
+    syntax::{selector::Selector, time::whole_seconds, toleration::tolerates},
 };
-
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -49,86 +39,69 @@ pub(crate) enum Evictions {
 }
 
 impl DrainRules<'_> {
-    pub fn judge(&self, pod: &Pod) -> Verdict {
-        let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    pub fn judge(&self, pod: &Resident) -> Verdict {
         if self.is_exempt(pod) {
             Verdict::Stays
-        } else if pod.metadata.deletion_timestamp.is_some() {
+        } else if pod.is_terminating() {
             Verdict::Leaving
-        } else if !has_controller(pod) && !self.config.force {
+        } else if !pod.has_controller() && !self.config.force {
             Verdict::Blocks(Cause::UnmanagedPod)
-        } else if volumes.any(|volume| volume.empty_dir.is_some()) && !self.config.delete_empty_dir_data {
+        } else if pod.has_empty_dir() && !self.config.delete_empty_dir_data {
             Verdict::Blocks(Cause::EmptyDirData)
         } else {
             Verdict::Evict
         }
     }
 
-    fn is_exempt(&self, pod: &Pod) -> bool {
-        let meta = &pod.metadata;
-        let is_in = |namespace: &str| meta.namespace.as_deref() == Some(namespace);
-        let is_stage_pod = has_package_labels(meta);
+    fn is_exempt(&self, pod: &Resident) -> bool {
+        let is_in = |namespace: &str| pod.namespace() == namespace;
+        let is_stage_pod = pod.has_package_labels();
         let is_spared_by_kind = if self.dialect.drains_like_kubectl {
             is_stage_pod && is_in(self.namespace)
         } else {
             is_stage_pod || is_in("kube-system")
         };
-        is_spared_by_kind || self.would_come_back(pod) || is_mirror(pod)
+        is_spared_by_kind || self.would_come_back(pod) || pod.is_mirror()
     }
 
     /// A pod that the cordon does not keep away is replaced at once, so each is evicted only once, if at all.
-    fn would_come_back(&self, pod: &Pod) -> bool {
-        if is_of_daemon_set(pod) {
+    fn would_come_back(&self, pod: &Resident) -> bool {
+        if pod.is_of_daemon_set() {
             return self.config.ignore_daemon_sets || is_newer_than(pod, self.began);
         }
         if self.dialect.drains_like_kubectl {
             return tolerates_cordon(pod);
         }
-        let names_cordon = tolerations(pod).any(|toleration| toleration.key.as_deref() == Some(CORDON_TAINT));
+        let names_cordon = pod.tolerations().any(|toleration| toleration.key.as_deref() == Some(CORDON_TAINT));
         names_cordon || (tolerates_cordon(pod) && self.may_be_a_replacement(pod))
     }
 
-    fn may_be_a_replacement(&self, pod: &Pod) -> bool {
+    fn may_be_a_replacement(&self, pod: &Resident) -> bool {
         let came_after_evictions = match self.evictions {
             Evictions::NotBegun => false,
             Evictions::Since(since) => is_newer_than(pod, since),
             Evictions::Over => true,
         };
-        came_after_evictions && has_controller(pod)
+        came_after_evictions && pod.has_controller()
     }
 }
 
 /// Whether it is a workload that no drain can keep off its node, and not one of those that belong to every node.
-pub(crate) fn outlasts_drains(pod: &Pod) -> bool {
-    let belongs_to_node = is_of_daemon_set(pod) || is_mirror(pod) || has_package_labels(&pod.metadata);
+pub(crate) fn outlasts_drains(pod: &Resident) -> bool {
+    let belongs_to_node = pod.is_of_daemon_set() || pod.is_mirror() || pod.has_package_labels();
     tolerates_cordon(pod) && !belongs_to_node
 }
 
-pub(crate) fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+/// Whether `podNonInterruptLabels` asks to wait for it. An empty selector asks for no pod, and not for all.
+pub(crate) fn is_awaited(pod: &Resident, non_interrupt_labels: &Selector) -> bool {
+    !non_interrupt_labels.is_empty() && non_interrupt_labels.matches(pod.labels())
 }
 
-fn tolerates_cordon(pod: &Pod) -> bool {
+fn tolerates_cordon(pod: &Resident) -> bool {
     let cordon = Taint { key: CORDON_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
-    tolerations(pod).any(|toleration| tolerates(toleration, &cordon))
+    pod.tolerations().any(|toleration| tolerates(toleration, &cordon))
 }
 
-fn tolerations(pod: &Pod) -> impl Iterator<Item = &Toleration> {
-    pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten())
-}
-
-fn is_newer_than(pod: &Pod, time: Timestamp) -> bool {
-    pod.metadata.creation_timestamp.as_ref().is_some_and(|created| whole_seconds(created.0) > time)
-}
-
-fn has_controller(pod: &Pod) -> bool {
-    pod.owner_references().iter().any(|owner| owner.controller == Some(true))
-}
-
-fn is_of_daemon_set(pod: &Pod) -> bool {
-    pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet")
-}
-
-fn is_mirror(pod: &Pod) -> bool {
-    pod.annotations().contains_key(MIRROR_ANNOTATION)
+fn is_newer_than(pod: &Resident, time: Timestamp) -> bool {
+    pod.created().is_some_and(|created| whole_seconds(created) > time)
 }

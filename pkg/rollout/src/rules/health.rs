@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
 use serde_json::Value;
 
-use super::eviction::has_ended;
+use super::resident::Resident;
 use crate::{
     api::own::{
         rollout_policy::{Health, PodRule, Truth},
@@ -51,7 +49,7 @@ pub(crate) fn of_allocatable<'n>(
 }
 
 /// The keys of the rules that one of the node's pods matches.
-pub(crate) fn pods_before(health: &Health, pods: &[Pod]) -> BTreeSet<String> {
+pub(crate) fn pods_before(health: &Health, pods: &[Resident]) -> BTreeSet<String> {
     let matched = health.pods.iter().filter(|rule| pods.iter().any(|pod| matches(rule, pod)));
     matched.map(PodRule::key).collect()
 }
@@ -62,17 +60,12 @@ pub(crate) fn pod_rules<'h>(health: &'h Health, before: &Baseline) -> Vec<&'h Po
 }
 
 /// The first of those rules that no Ready pod matches.
-pub(crate) fn of_pods(rules: &[&PodRule], pods: &[Pod]) -> Option<Wait> {
-    let unmet = rules.iter().find(|rule| !pods.iter().any(|pod| matches(rule, pod) && is_ready(pod)))?;
+pub(crate) fn of_pods(rules: &[&PodRule], pods: &[Resident]) -> Option<Wait> {
+    let unmet = rules.iter().find(|rule| !pods.iter().any(|pod| matches(rule, pod) && pod.is_ready()))?;
     Some(WaitReason::PodNotReady { pods: unmet.key() }.into())
 }
 
-fn matches(rule: &PodRule, pod: &Pod) -> bool {
+fn matches(rule: &PodRule, pod: &Resident) -> bool {
     let has_labels = rule.match_labels.iter().all(|(key, value)| pod.labels().get(key) == Some(value));
-    pod.metadata.namespace.as_ref() == Some(&rule.namespace) && has_labels && !has_ended(pod)
-}
-
-fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none() && conditions.any(|one| one.type_ == "Ready" && one.status == "True")
+    pod.namespace() == rule.namespace && has_labels && !pod.has_ended()
 }

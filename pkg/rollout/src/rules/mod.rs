@@ -10,6 +10,7 @@ pub mod health;
 pub mod lifecycle;
 pub mod load;
 pub mod projection;
+pub mod resident;
 pub mod retarget;
 pub mod steering;
 pub mod ticket;

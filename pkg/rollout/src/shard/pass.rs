@@ -73,7 +73,7 @@ impl Memory {
     /// Plans for one node, or for the read of a missing one, and has a whole pass report it.
     fn plan_node(&mut self, cx: &Context<'_>, target: &str, plan: &mut Plan) {
         let patience = match cx.view.get(&cx.inputs.nodes, &ObjectId::cluster(target)).found() {
-            Some(node) => reporting::patience(cx, target, &node::plan(cx, node, &mut self.polling, plan)),
+            Some(node) => reporting::patience(cx, &node::plan(cx, node, &mut self.polling, plan)),
             None => {
                 self.absences.note_answer(cx, target);
                 Duration::ZERO

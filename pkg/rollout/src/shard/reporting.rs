@@ -72,11 +72,9 @@ pub(super) fn counted_nodes<'a>(
 }
 
 /// How long the news of a node can wait for a whole pass. `summaries` are in the order of `cx.rollouts`.
-pub(super) fn patience(cx: &Context<'_>, node: &str, summaries: &[Summary<'_>]) -> Duration {
-    let has_ticket =
-        |rollout: &RolloutView<'_>| rollout.ledger().is_some_and(|ledger| ledger.ticket_for(node).count() > 0);
+pub(super) fn patience(cx: &Context<'_>, summaries: &[Summary<'_>]) -> Duration {
     // Whole passes also take and free the slots of limits.
-    if cx.rollouts.iter().any(has_ticket) || cx.view.iter(&cx.inputs.limits).next().is_some() {
+    if summaries.iter().any(|summary| summary.is_in_ledger) || cx.view.iter(&cx.inputs.limits).next().is_some() {
         return Duration::ZERO;
     }
     let at_work = cx.rollouts.iter().zip(summaries).filter(|(_, summary)| summary.active);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::{Deserialize, Serialize};
 
@@ -136,6 +135,6 @@ pub(crate) fn either<'a>(map: &'a Option<BTreeMap<String, String>>, suffix: &str
 }
 
 /// Whether an object is labelled as some rollout's stage pod.
-pub(crate) fn has_package_labels(meta: &ObjectMeta) -> bool {
-    either(&meta.labels, "name").is_some() && either(&meta.labels, "package").is_some()
+pub(crate) fn has_package_labels(labels: &Option<BTreeMap<String, String>>) -> bool {
+    either(labels, "name").is_some() && either(labels, "package").is_some()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::Value;
 use shoal_runtime::ObjectId;
@@ -14,7 +13,7 @@ use crate::{
         json::{id_of, items, text},
         progress::Progress,
     },
-    rules::eviction::outlasts_drains,
+    rules::{eviction::outlasts_drains, resident::Resident},
 };
 
 /// The pods that a drain does badly by.
@@ -29,7 +28,7 @@ impl Workloads {
     pub fn of(objects: &[Value]) -> Self {
         let pods = || objects.iter().filter(|object| object["kind"] == "Pod");
         let bare = pods().filter(|pod| items(&pod["metadata"]["ownerReferences"]).is_empty());
-        let tolerating = pods().filter(|pod| Pod::deserialize(*pod).is_ok_and(|pod| outlasts_drains(&pod)));
+        let tolerating = pods().filter(|pod| Resident::deserialize(*pod).is_ok_and(|pod| outlasts_drains(&pod)));
         Self {
             bare: bare.map(id_of).collect(),
             tolerating: tolerating.map(|pod| (id_of(pod), text(&pod["spec"]["nodeName"]).into())).collect(),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use shoal_runtime::ObjectId;
@@ -14,7 +15,6 @@ use crate::{
     lookup::json::name_of,
     observe::node::ObservedNode,
 };
-use k8s_openapi::jiff::Timestamp;
 
 /// What happened in one rollout.
 #[derive(Default)]
@@ -116,7 +116,7 @@ impl Logbook {
     /// Notes the tickets that are new in a ledger, and returns them.
     pub fn note_ledger(&mut self, rollout: &str, spec: &Value) -> Vec<Ticket> {
         let Ok(mut ledger) = Ledger::deserialize(spec) else { return Vec::new() };
-        let log = self.logs_by_rollout.entry(rollout.into()).or_default();
+        let log = self.log_of(rollout);
         for group in ledger.groups.iter().flat_map(|groups| &groups.open) {
             if !log.groups.contains(group) {
                 log.groups.push(group.clone());
@@ -131,7 +131,9 @@ impl Logbook {
             if let Some(wave) = ticket.pass.as_ref().and_then(|pass| pass.wave.as_ref()) {
                 log.add_to_wave(wave, &ticket.node);
             }
-            self.rollouts_by_node.insert(ticket.node.clone(), rollout.into());
+        }
+        for ticket in &ledger.tickets {
+            self.note_admission(&ticket.node, rollout);
         }
         ledger.tickets
     }

@@ -16,6 +16,7 @@ use shoal_runtime::{Fate, ObjectId, Outcome, ShardCount, Sim, Write};
 use self::{
     kubelet::RunningStage,
     log::{Log, Logbook},
+    protection::{ProtectedPods, protected_pods},
     shortcut::{Shortcuts, Solo, is_of_a_node},
     timetable::Timetable,
 };
@@ -62,17 +63,22 @@ pub(super) struct Rehearsal {
 
 impl Rehearsal {
     pub fn new(settings: &Settings, objects: Vec<Value>) -> Self {
-        let shortcuts = Shortcuts::unless_ruled_out(settings, &objects, Self::play_solo);
-        Self { shortcuts, ..Self::in_full(settings, objects) }
+        let protected = protected_pods(&objects);
+        let shortcuts = Shortcuts::unless_ruled_out(settings, &objects, &protected, Self::play_solo);
+        Self { shortcuts, ..Self::set_up(settings, objects, protected) }
     }
 
     /// One in which every node runs every stage.
     pub fn in_full(settings: &Settings, objects: Vec<Value>) -> Self {
+        let protected = protected_pods(&objects);
+        Self::set_up(settings, objects, protected)
+    }
+
+    fn set_up(settings: &Settings, objects: Vec<Value>, protected: ProtectedPods) -> Self {
         // However much time is skipped, a stage that is out of attempts stays so.
         let settings = Settings { failed_ttl: FOR_EVER, round_size: RoundSize::REHEARSED, ..settings.clone() };
         let mut sim = Sim::sharded(world(settings), shard_count(&objects));
-        let budgets_by_pod = protection::protected_pods(&objects);
-        sim.intercept(move |write| fate(write, &budgets_by_pod));
+        sim.intercept(move |write| fate(write, &protected));
 
         let mut rehearsal = Self {
             sim,
@@ -246,9 +252,9 @@ fn is_running_job(job: &Value) -> bool {
 }
 
 /// What the rehearsal's API server does with a write.
-fn fate(write: &Write, budgets_by_pod: &BTreeMap<ObjectId, String>) -> Fate {
+fn fate(write: &Write, protected: &ProtectedPods) -> Fate {
     if write.subresource() == Some("eviction")
-        && let Some(budget) = budgets_by_pod.get(write.object())
+        && let Some(budget) = protected.get(write.object())
     {
         Fate::Refuse(429, format!("The disruption budget {budget} allows no eviction now"))
     } else if write.resource().kind == "Event" {

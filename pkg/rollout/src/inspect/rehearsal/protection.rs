@@ -10,6 +10,9 @@ use shoal_runtime::ObjectId;
 
 use crate::lookup::json::{id_of, items, name_of, namespace_of};
 
+/// The pods that no eviction may take, each with the name of its PodDisruptionBudget.
+pub(super) type ProtectedPods = BTreeMap<ObjectId, String>;
+
 /// A PodDisruptionBudget that allows no eviction even when all its pods are healthy.
 struct TightBudget<'a> {
     name: &'a str,
@@ -47,8 +50,7 @@ fn is_ready(pod: &Value) -> bool {
     conditions.iter().any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
-/// The pods that no eviction may take, each with the name of its PodDisruptionBudget.
-pub(super) fn protected_pods(objects: &[Value]) -> BTreeMap<ObjectId, String> {
+pub(super) fn protected_pods(objects: &[Value]) -> ProtectedPods {
     let mut budgets_by_namespace = BTreeMap::<_, Vec<_>>::new();
     for object in objects {
         if let Some(budget) = TightBudget::of(object) {

@@ -1,12 +1,12 @@
 //! What is known of a node's drain. No replica caches the cluster's pods: each look is a live list.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{
     api::core::v1::{Node, Pod},
     jiff::Timestamp,
 };
-use kube::{ResourceExt, api::ApiResource};
+use kube::api::ApiResource;
 use shoal_runtime::{Answer, Failure, ObjectId, Query, Verb, Write};
 
 use super::ticket::Admitted;
@@ -21,13 +21,13 @@ use crate::{
     changes::node_state::NodeState,
     observe::{context::Context, situation::Situation},
     rules::{
-        eviction::{DrainRules, Evictions, Verdict, has_ended, outlasts_drains},
+        eviction::{DrainRules, Evictions, Verdict, is_awaited, outlasts_drains},
         load::Load,
+        resident::Resident,
     },
     runner::requests::is_from_admission,
     syntax::time::remaining,
 };
-use std::collections::BTreeMap;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -204,19 +204,18 @@ fn judge(situation: &Situation<'_>, pods: &Answer, rules: &DrainRules<'_>) -> Lo
     if node.is_none() && must_read_node(situation) {
         return Look::Unread;
     }
-    let Ok(mut pods) = pods.items::<Pod>() else { return Look::Undecodable };
+    let Ok(mut pods) = pods.items::<Resident>() else { return Look::Undecodable };
     if node.is_some_and(|node| !shows_cordon(node)) {
         return Look::NotCordoned;
     }
-    pods.retain(|pod| !has_ended(pod));
+    pods.retain(|pod| !pod.has_ended());
 
-    let protected: Vec<_> = pods.iter().filter(|pod| is_protected(situation, pod)).map(id).collect();
+    let protected: Vec<_> = pods.iter().filter(|pod| is_protected(situation, pod)).map(Resident::id).collect();
     if !protected.is_empty() {
         return Look::Protected(protected);
     }
 
-    let judged =
-        pods.iter().map(|pod| Occupant { id: id(pod), uid: pod.uid().unwrap_or_default(), verdict: rules.judge(pod) });
+    let judged = pods.iter().map(|pod| Occupant { id: pod.id(), uid: pod.uid().into(), verdict: rules.judge(pod) });
     let occupants: Vec<_> = judged.filter(|occupant| occupant.verdict != Verdict::Stays).collect();
     if occupants.is_empty() { Look::Empty } else { Look::Occupied(occupants) }
 }
@@ -236,8 +235,8 @@ pub(crate) fn drain_rules<'a>(situation: &Situation<'a>) -> DrainRules<'a> {
 fn tolerating(situation: &Situation<'_>) -> Vec<ObjectId> {
     let name = situation.node_name();
     let answer = situation.cx.view.answer(name, &live_reads(situation.cx, name).pods);
-    let pods = answer.and_then(|answer| answer.items::<Pod>().ok()).unwrap_or_default();
-    pods.iter().filter(|pod| !has_ended(pod) && outlasts_drains(pod)).map(id).collect()
+    let pods = answer.and_then(|answer| answer.items::<Resident>().ok()).unwrap_or_default();
+    pods.iter().filter(|pod| !pod.has_ended() && outlasts_drains(pod)).map(Resident::id).collect()
 }
 
 fn shows_cordon(answer: &Answer) -> bool {
@@ -245,16 +244,9 @@ fn shows_cordon(answer: &Answer) -> bool {
     answer.items::<Node>().is_ok_and(|nodes| nodes.iter().any(is_cordoned))
 }
 
-pub(crate) fn is_protected(situation: &Situation<'_>, pod: &Pod) -> bool {
-    let selector = &situation.rollout.spec.pod_non_interrupt_labels;
+pub(crate) fn is_protected(situation: &Situation<'_>, pod: &Resident) -> bool {
     let mut stage_pods = situation.pods.iter().map(|one| one.value()).chain(situation.other_pods.iter().copied());
-    !selector.is_empty()
-        && selector.matches(pod.labels())
-        && !stage_pods.any(|one| pod.metadata.uid.as_ref() == Some(&one.uid))
-}
-
-pub(crate) fn id(pod: &Pod) -> ObjectId {
-    ObjectId::namespaced(pod.metadata.namespace.as_deref().unwrap_or_default(), &pod.name_any())
+    is_awaited(pod, &situation.rollout.spec.pod_non_interrupt_labels) && !stage_pods.any(|one| one.uid == pod.uid())
 }
 
 fn refusal(failure: &Failure) -> Option<Refusal> {

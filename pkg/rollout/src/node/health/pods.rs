@@ -2,14 +2,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use k8s_openapi::api::core::v1::Pod;
-
 use crate::{
     api::own::rollout_policy::Health,
     changes::draft::Draft,
     node::facts::drain::{Polling, live_reads},
     observe::situation::Situation,
-    rules::health,
+    rules::{health, resident::Resident},
     syntax::time::remaining,
 };
 
@@ -32,7 +30,7 @@ pub(super) fn list(
     poll: Duration,
     polling: &mut Polling,
     draft: &mut Draft<'_>,
-) -> Option<Vec<Pod>> {
+) -> Option<Vec<Resident>> {
     let query = live_reads(situation.cx, situation.node_name()).pods;
     let answer = situation.cx.view.answer(situation.node_name(), &query);
     if answer.is_some() {

@@ -114,6 +114,8 @@ pub(crate) fn summarize<'a>(situation: &Situation<'a>, turn: Conclusion<'_, 'a>)
         flags.push(Flag::PodRejected);
     }
     Summary {
+        // `plan` sets it, for turns that never get here too.
+        is_in_ledger: false,
         selected: situation.selected,
         skipped: situation.skipped,
         phase: Some(phase),

@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::{ResourceExt, api::ApiResource};
+use kube::api::ApiResource;
 use serde::Deserialize;
 use serde_json::Value;
 use shoal_runtime::{ObjectId, Sim};
 
-use super::issuer::Issuer;
+use super::admitting::AdmittingRollout;
 use crate::{
-    inspect::rehearsal::protection,
+    inspect::rehearsal::protection::ProtectedPods,
     lookup::json::id_of,
-    rules::eviction::{DrainRules, Evictions, Verdict, has_ended},
+    rules::{
+        eviction::{DrainRules, Evictions, Verdict, is_awaited},
+        resident::Resident,
+    },
     settings::Settings,
 };
 
@@ -23,14 +26,14 @@ pub(super) struct Drains {
 }
 
 impl Drains {
-    pub fn new(objects: &[Value]) -> Self {
+    pub fn new(objects: &[Value], protected: &ProtectedPods) -> Self {
         let mut pods_by_node = BTreeMap::<_, Vec<_>>::new();
         for pod in objects.iter().filter(|object| object["kind"] == "Pod") {
             if let Some(node) = pod["spec"]["nodeName"].as_str() {
                 pods_by_node.entry(node.to_owned()).or_default().push(id_of(pod));
             }
         }
-        Self { pods_by_node, protected: protection::protected_pods(objects).into_keys().collect() }
+        Self { pods_by_node, protected: protected.keys().cloned().collect() }
     }
 
     /// Returns the pods that it has evicted. With `None` it has touched none.
@@ -38,27 +41,26 @@ impl Drains {
         &self,
         sim: &mut Sim,
         settings: &Settings,
-        issuer: &Issuer<'_>,
+        rollout: &AdmittingRollout<'_>,
         node: &str,
     ) -> Option<Vec<ObjectId>> {
         let resource = ApiResource::erase::<Pod>(&());
         let rules = DrainRules {
-            config: &issuer.spec.drain_config,
-            dialect: issuer.kind.dialect(),
+            config: &rollout.spec.drain_config,
+            dialect: rollout.kind.dialect(),
             namespace: &settings.namespace,
             began: sim.now(),
             evictions: Evictions::NotBegun,
         };
-        let awaited = &issuer.spec.pod_non_interrupt_labels;
 
         let mut evicted = Vec::new();
         for id in self.pods_by_node.get(node).into_iter().flatten() {
             let Some(pod) = sim.get(&resource, id) else { continue };
-            let pod = Pod::deserialize(pod).ok()?;
-            if has_ended(&pod) {
+            let pod = Resident::deserialize(pod).ok()?;
+            if pod.has_ended() {
                 continue;
             }
-            if !awaited.is_empty() && awaited.matches(pod.labels()) {
+            if is_awaited(&pod, &rollout.spec.pod_non_interrupt_labels) {
                 return None;
             }
             match rules.judge(&pod) {

@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use shoal_runtime::Sim;
 
-use super::issuer::Issuer;
+use super::admitting::AdmittingRollout;
 use crate::{
     api::{
         own::{
@@ -49,20 +49,20 @@ impl Example {
         play_solo: PlaySolo,
         sim: &Sim,
         settings: &Settings,
-        issuer: &Issuer<'_>,
+        rollout: &AdmittingRollout<'_>,
         node: &Value,
     ) -> Option<Self> {
         let name = name_of(node);
         let mut objects = vec![node.clone(), decoy(name)];
-        objects.extend_from_slice(&issuer.configs);
+        objects.extend_from_slice(&rollout.configs);
         for source in Source::shared(&settings.namespace).iter().filter(|source| source.resource.kind != "ConfigMap") {
             objects.extend(sim.list(&source.resource));
         }
 
-        let (node, log) = play_solo(Solo { settings, objects, now: sim.now(), node: name, rollout: issuer.name })?;
+        let (node, log) = play_solo(Solo { settings, objects, now: sim.now(), node: name, rollout: rollout.name })?;
         let observed = ObservedNode::of(&node);
-        let record = observed.records.get(issuer.name)?.clone();
-        let is_complete = observed.annotations.get(&issuer.keys.status)? == Status::Complete.as_str();
+        let record = observed.records.get(rollout.name)?.clone();
+        let is_complete = observed.annotations.get(&rollout.keys.status)? == Status::Complete.as_str();
         (is_complete && !record.is_at_work() && !log.stages_by_node.is_empty()).then_some(Self { node, record, log })
     }
 
@@ -80,8 +80,14 @@ impl Example {
     }
 
     /// `node` as its work under `ticket` would leave it. What depends on other rollouts is left to its shard.
-    pub fn finish(&self, mut node: Value, observed: &ObservedNode, issuer: &Issuer<'_>, ticket: &Ticket) -> Value {
-        let keys = &issuer.keys;
+    pub fn finish(
+        &self,
+        mut node: Value,
+        observed: &ObservedNode,
+        rollout: &AdmittingRollout<'_>,
+        ticket: &Ticket,
+    ) -> Value {
+        let keys = &rollout.keys;
         for (field, key) in [
             ("annotations", &keys.state),
             ("annotations", &keys.status),
@@ -91,7 +97,7 @@ impl Example {
             node["metadata"][field][key] = self.node["metadata"][field][key].clone();
         }
         let record = json!(self.record_under(ticket, &observed.boot_id));
-        node["metadata"]["annotations"][[RECORD_PREFIX, issuer.name].concat()] = record.to_string().into();
+        node["metadata"]["annotations"][[RECORD_PREFIX, rollout.name].concat()] = record.to_string().into();
 
         let is_the_rollouts =
             |condition: &&Value| condition["type"] == keys.not_ready || condition["type"] == keys.erroring;

@@ -1,6 +1,6 @@
 //! All that a node's work in a rehearsal depends on once it has a ticket, but for its pods.
 
-use super::issuer::Issuer;
+use super::admitting::AdmittingRollout;
 use crate::{
     api::{
         own::{ledger::Ticket, record::Record},
@@ -15,7 +15,7 @@ pub(super) struct Likeness(String);
 
 impl Likeness {
     /// `None` for a node that is at work or in trouble.
-    pub fn of(node: &ObservedNode, issuer: &Issuer<'_>, ticket: &Ticket) -> Option<Self> {
+    pub fn of(node: &ObservedNode, rollout: &AdmittingRollout<'_>, ticket: &Ticket) -> Option<Self> {
         let is_at_ease =
             node.down_since.is_none() && node.newer_records.is_empty() && node.records.values().all(is_at_ease);
         if !is_at_ease {
@@ -23,12 +23,12 @@ impl Likeness {
         }
 
         let aim = ticket.pass.as_ref().map(|pass| pass.aim);
-        let editions = Vec::from_iter(issuer.configs.iter().map(|config| &config["metadata"]["resourceVersion"]));
-        let entries = Kind::ALL.map(|kind| node.annotations.get(&NodeKeys::new(kind, issuer.name).state));
-        let packages = node.records.get(issuer.name).map(|record| &record.packages).filter(|all| !all.is_empty());
+        let editions = Vec::from_iter(rollout.configs.iter().map(|config| &config["metadata"]["resourceVersion"]));
+        let entries = Kind::ALL.map(|kind| node.annotations.get(&NodeKeys::new(kind, rollout.name).state));
+        let packages = node.records.get(rollout.name).map(|record| &record.packages).filter(|all| !all.is_empty());
         let taints = Vec::from_iter(node.taints.iter().map(|taint| (&taint.key, &taint.value, &taint.effect)));
         let conditions = Vec::from_iter(node.vitals.conditions().iter().map(|(kind, truth)| (kind, truth.to_string())));
-        let all = (issuer.name, aim, editions, entries, packages, taints, node.unschedulable, conditions);
+        let all = (rollout.name, aim, editions, entries, packages, taints, node.unschedulable, conditions);
         serde_json::to_string(&all).ok().map(Self)
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A rollout, as it is when it issues some tickets.
-pub(super) struct Issuer<'a> {
+pub(super) struct AdmittingRollout<'a> {
     pub name: &'a str,
     pub kind: Kind,
     pub keys: NodeKeys,
@@ -23,7 +23,7 @@ pub(super) struct Issuer<'a> {
     pub configs: Vec<Value>,
 }
 
-impl<'a> Issuer<'a> {
+impl<'a> AdmittingRollout<'a> {
     pub fn find(sim: &Sim, name: &'a str) -> Option<Self> {
         let stored = |kind: Kind| Some((kind, sim.get(&kind.resource(), &ObjectId::cluster(name))?));
         let (kind, object) = stored(Kind::NodeWright).or_else(|| stored(Kind::Skyhook))?;
