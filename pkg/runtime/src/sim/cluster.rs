@@ -235,9 +235,7 @@ fn patched(mut object: Value, patch: &Patch<Value>) -> Result<Value, Failure> {
         Patch::Json(patch) => json_patch::patch(&mut object, patch).map_err(|error| Failure::http(422, error))?,
         _ => return Err(Failure::http(415, "the simulator lacks that kind of patch")),
     }
-    if object["metadata"]["resourceVersion"] != version {
-        return Err(Failure::http(409, "the object has been modified"));
-    }
+    check_version(&object, &version)?;
     Ok(object)
 }
 
