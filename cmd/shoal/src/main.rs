@@ -7,6 +7,7 @@ mod connect;
 mod run;
 mod telemetry;
 mod values;
+mod variables;
 
 use std::{
     io::{self, Write},

@@ -12,12 +12,14 @@ use kube::{
 use serde::Serialize;
 use shoal_rollout::{RuntimeTaint, Settings, parse_duration};
 
-use crate::{connect::Connection, values};
-
-const REAPPLY_ON_REBOOT: &str = "REAPPLY_ON_REBOOT";
-const RUNTIME_REQUIRED_TAINT: &str = "RUNTIME_REQUIRED_TAINT";
-const STAGE_TIMEOUT: &str = "JOB_STAGE_TIMEOUT";
-const FAILED_TTL: &str = "JOB_TTL_FAILED";
+use crate::{
+    connect::Connection,
+    values,
+    variables::{
+        AGENT_LOG_ROOT, BACKOFF_LIMIT, COPY_DIR_ROOT, FAILED_TTL, HEALTH_FLAP, HEALTH_WATCH, IMAGE_PULL_SECRET,
+        PULL_POLICY, REAPPLY_ON_REBOOT, RUNTIME_REQUIRED_TAINT, STAGE_PRIORITY_CLASS, STAGE_TIMEOUT,
+    },
+};
 
 /// Which installation a command is about.
 #[derive(clap::Args, Debug)]
@@ -164,29 +166,29 @@ fn copy_limits<'v>(settings: &mut Settings, value_of: impl Fn(&str) -> Option<&'
     for (name, limit) in [
         (STAGE_TIMEOUT, &mut settings.stage_timeout),
         (FAILED_TTL, &mut settings.failed_ttl),
-        ("SHOAL_HEALTH_WATCH", &mut settings.health_watch),
-        ("SHOAL_HEALTH_FLAP", &mut settings.health_flap),
+        (HEALTH_WATCH, &mut settings.health_watch),
+        (HEALTH_FLAP, &mut settings.health_flap),
     ] {
         if let Some(duration) = value_of(name).and_then(|text| parse_duration(text).ok()) {
             *limit = duration;
         }
     }
-    if let Some(retries) = value_of("JOB_BACKOFF_LIMIT").and_then(|text| text.parse().ok()) {
+    if let Some(retries) = value_of(BACKOFF_LIMIT).and_then(|text| text.parse().ok()) {
         settings.backoff_limit = retries;
     }
 }
 
 /// What says where the agent works, and what a pod needs in order to start.
 fn copy_pod_settings<'v>(settings: &mut Settings, value_of: impl Fn(&str) -> Option<&'v str>) {
-    settings.image_pull_secret = value_of("IMAGE_PULL_SECRET").map(Into::into);
-    settings.stage_priority_class = value_of("SHOAL_STAGE_PRIORITY_CLASS").map(Into::into);
-    if let Some(policy) = value_of("SHOAL_PULL_POLICY").and_then(|text| text.parse().ok()) {
+    settings.image_pull_secret = value_of(IMAGE_PULL_SECRET).map(Into::into);
+    settings.stage_priority_class = value_of(STAGE_PRIORITY_CLASS).map(Into::into);
+    if let Some(policy) = value_of(PULL_POLICY).and_then(|text| text.parse().ok()) {
         settings.pull_policy = policy;
     }
-    if let Some(root) = value_of("COPY_DIR_ROOT") {
+    if let Some(root) = value_of(COPY_DIR_ROOT) {
         settings.copy_dir_root = root.into();
     }
-    if let Some(root) = value_of("AGENT_LOG_ROOT") {
+    if let Some(root) = value_of(AGENT_LOG_ROOT) {
         settings.agent_log_root = root.into();
     }
 }
@@ -217,7 +219,7 @@ mod tests {
         let mut settings = Settings::default();
         copy_limits(&mut settings, |name| match name {
             FAILED_TTL => Some("72h"),
-            "JOB_BACKOFF_LIMIT" => Some("9"),
+            BACKOFF_LIMIT => Some("9"),
             _ => None,
         });
         assert_eq!((settings.failed_ttl, settings.backoff_limit), (Duration::from_hours(72), 9));

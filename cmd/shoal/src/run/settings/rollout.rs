@@ -8,6 +8,7 @@ use shoal_rollout::{PullPolicy, RuntimeTaint, Settings, parse_duration};
 use crate::{
     run::prometheus::{BaseUrl, Prometheus},
     values::{at_least_a_minute, at_least_a_second, duration_text, host_path, image, pull_policy_text},
+    variables,
 };
 
 #[derive(clap::Args, Clone, Debug)]
@@ -21,41 +22,41 @@ pub struct RolloutArgs {
     #[arg(default_value_t = Settings::default().pause_image)]
     pause_image: String,
     /// A Secret for pulling images
-    #[arg(long, env = "IMAGE_PULL_SECRET", value_name = "NAME")]
+    #[arg(long, env = variables::IMAGE_PULL_SECRET, value_name = "NAME")]
     image_pull_secret: Option<String>,
     /// When stage pods pull their images: Always, IfNotPresent or Never
-    #[arg(long, env = "SHOAL_PULL_POLICY", value_name = "POLICY")]
+    #[arg(long, env = variables::PULL_POLICY, value_name = "POLICY")]
     #[arg(default_value = pull_policy_text(Settings::default().pull_policy))]
     pull_policy: PullPolicy,
     /// The PriorityClass of stage pods
-    #[arg(long, env = "SHOAL_STAGE_PRIORITY_CLASS", value_name = "NAME")]
+    #[arg(long, env = variables::STAGE_PRIORITY_CLASS, value_name = "NAME")]
     stage_priority_class: Option<String>,
     /// Where packages and flags go on the host
-    #[arg(long, env = "COPY_DIR_ROOT", value_name = "DIR", value_parser = host_path)]
+    #[arg(long, env = variables::COPY_DIR_ROOT, value_name = "DIR", value_parser = host_path)]
     #[arg(default_value_t = Settings::default().copy_dir_root)]
     copy_dir_root: String,
     /// Where the agent logs on the host
-    #[arg(long, env = "AGENT_LOG_ROOT", value_name = "DIR", value_parser = host_path)]
+    #[arg(long, env = variables::AGENT_LOG_ROOT, value_name = "DIR", value_parser = host_path)]
     #[arg(default_value_t = Settings::default().agent_log_root)]
     agent_log_root: String,
     /// Run everything again on a node that has rebooted
-    #[arg(long, env = "REAPPLY_ON_REBOOT", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(long, env = variables::REAPPLY_ON_REBOOT, value_name = "BOOL", action = ArgAction::Set)]
     #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     #[arg(default_value_t = Settings::default().reapply_on_reboot)]
     reapply_on_reboot: bool,
     /// The taint for runtimeRequired [default: <the kind's group>=runtime-required:NoSchedule]
-    #[arg(long, env = "RUNTIME_REQUIRED_TAINT", value_name = "TAINT")]
+    #[arg(long, env = variables::RUNTIME_REQUIRED_TAINT, value_name = "TAINT")]
     runtime_required_taint: Option<RuntimeTaint>,
     /// A NodeWright's time limit for one attempt at a stage; 0 is none
-    #[arg(long, env = "JOB_STAGE_TIMEOUT", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, env = variables::STAGE_TIMEOUT, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = duration_text(Settings::default().stage_timeout))]
     stage_timeout: Duration,
     /// How often a NodeWright's failed stage is tried again
-    #[arg(long, env = "JOB_BACKOFF_LIMIT", value_name = "N", value_parser = value_parser!(u32).range(..=65_535))]
+    #[arg(long, env = variables::BACKOFF_LIMIT, value_name = "N", value_parser = value_parser!(u32).range(..=65_535))]
     #[arg(default_value_t = Settings::default().backoff_limit)]
     backoff_limit: u32,
     /// How long after its last attempt such a stage starts over
-    #[arg(long, env = "JOB_TTL_FAILED", value_name = "DURATION", value_parser = at_least_a_minute)]
+    #[arg(long, env = variables::FAILED_TTL, value_name = "DURATION", value_parser = at_least_a_minute)]
     #[arg(default_value = duration_text(Settings::default().failed_ttl))]
     failed_ttl: Duration,
     /// Publish a NodeWright's metrics under the skyhook_ names too
@@ -72,11 +73,11 @@ pub struct RolloutArgs {
     #[arg(default_value_t = Settings::default().status_node_limit)]
     status_node_limit: u32,
     /// A node that stops being Ready this soon after its work counts against the budget again; 0 is off
-    #[arg(long, env = "SHOAL_HEALTH_WATCH", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, env = variables::HEALTH_WATCH, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = duration_text(Settings::default().health_watch))]
     health_watch: Duration,
     /// Under a RolloutPolicy, a node that is ill for longer than this during its watch has failed
-    #[arg(long, env = "SHOAL_HEALTH_FLAP", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, env = variables::HEALTH_FLAP, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = duration_text(Settings::default().health_flap))]
     health_flap: Duration,
     /// The Prometheus that the checks of RolloutPolicies are sent to
