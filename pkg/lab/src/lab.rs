@@ -178,7 +178,7 @@ impl Lab {
 
     /// Waits until a rollout is complete at its present generation, and returns it.
     pub async fn complete(&self, path: &str) -> Result<Value> {
-        let patience = Duration::from_secs(180) + Duration::from_secs(self.options.nodes as u64) / 2;
+        let patience = Duration::from_secs(180) + Duration::from_secs(self.checker.nodes() as u64) / 2;
         within(patience, "the rollout to complete", async || {
             let rollout = self.api.get(path).await?;
             let status = &rollout["status"];

@@ -13,20 +13,19 @@ use shoal_lab::{
     checker::Rules,
     fleet::{self, POOL_LABEL},
     replica::Replica,
-    within,
 };
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{
     job::Job,
     results::{Measure, Measures, Run},
-    trial::{PATIENCE, TIMING, until_quiet, until_quiet_for},
+    trial::{TIMING, until_quiet, until_quiet_for},
     usage,
 };
 
 const NODES: usize = 2000;
 const ROLLOUTS: usize = 50;
-/// Only this one drains and reboots. The lab's etcd reads every pod of the cluster for each look at a node's pods.
+/// Only this one drains and reboots. An old etcd reads every pod of the cluster for each look at a node's pods.
 const REBOOTING_POOL: usize = 0;
 /// So often, a pod is made and the one before it is deleted.
 const CHURN_PERIOD: Duration = Duration::from_millis(200);
@@ -73,8 +72,7 @@ async fn roll_out_and_rest(lab: &Lab, replicas: &[Replica]) -> Result<Measures> 
         paths.push(api::path(&lab.api.apply(&job_of(pool).for_pool(&name, &name)).await?));
     }
     for path in paths {
-        // The lab's own wait is too short for the first, which shares the cores with all the others.
-        within(PATIENCE, "a rollout to complete", async || lab.complete(&path).await).await?;
+        lab.complete(&path).await?;
     }
     let time = start.elapsed();
 

@@ -3,6 +3,7 @@
 mod commands;
 mod job;
 mod many;
+mod notebook;
 mod operator;
 mod planners;
 mod plot;
@@ -15,19 +16,16 @@ mod usage;
 mod workload;
 
 use std::{
-    collections::BTreeSet,
-    fs,
     path::{self, Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use shoal_lab::build_shoal;
 
 use self::{
-    report::Results,
-    results::Column,
+    notebook::Notebook,
     workload::{Contender, Rival, Workload},
 };
 
@@ -50,6 +48,9 @@ pub struct Args {
     /// How often to make a longer one, up to --runs
     #[arg(long, default_value = "1")]
     long_runs: usize,
+    /// Keep the runs that are in --out already, and make only those that are missing. The programs must be the same
+    #[arg(long)]
+    resume: bool,
     /// Where results go. Those of other workloads that are there already stay in the table
     #[arg(long, value_name = "DIR", default_value = "target/benchmark")]
     out: PathBuf,
@@ -89,46 +90,22 @@ async fn take_turns(
     args: &Args,
     notebook: &mut Notebook,
 ) -> Result<()> {
-    let columns = contenders.iter().map(|contender| Column { name: contender.name.clone(), runs: Vec::new() });
-    notebook.results.insert(workload, columns.collect());
+    let names = Vec::from_iter(contenders.iter().map(|contender| contender.name.as_str()));
+    if args.resume {
+        notebook.resume(workload, &names)?;
+    } else {
+        notebook.begin(workload, &names);
+    }
 
-    let mut too_slow = BTreeSet::new();
     for turn in 1..=args.runs {
         for (index, contender) in contenders.iter().enumerate() {
-            if too_slow.contains(&index) {
-                continue;
+            if notebook.column(workload, index).is_due(turn, args.long_runs) {
+                let start = Instant::now();
+                let run = contender.run().await?;
+                eprintln!("{workload:?}, {}: {:.3?}", contender.name, run.measures);
+                notebook.add(workload, index, run, start.elapsed() > LONG)?;
             }
-            let start = Instant::now();
-            let run = contender.run().await?;
-            if start.elapsed() > LONG && turn >= args.long_runs {
-                too_slow.insert(index);
-            }
-            eprintln!("{workload:?}, {}: {:.3?}", contender.name, run.measures);
-            notebook.results.entry(workload).or_default()[index].runs.push(run);
-            notebook.save()?;
         }
     }
     Ok(())
-}
-
-/// The results so far. They are saved after each run, so that an interrupted benchmark loses none.
-struct Notebook {
-    file: PathBuf,
-    results: Results,
-}
-
-impl Notebook {
-    fn open(directory: &Path) -> Result<Self> {
-        fs::create_dir_all(directory)?;
-        let file = directory.join("results.json");
-        let results = match fs::read(&file) {
-            Ok(known) => serde_json::from_slice(&known).with_context(|| format!("cannot use {}", file.display()))?,
-            Err(_) => Results::new(),
-        };
-        Ok(Self { file, results })
-    }
-
-    fn save(&self) -> Result<()> {
-        Ok(fs::write(&self.file, serde_json::to_vec(&self.results)?)?)
-    }
 }

@@ -113,7 +113,7 @@ mod tests {
             measures: [(Measure::Time, *time), (Measure::Violations, f64::from(*time == 9.0))].into(),
             progress: vec![(*time, 1000)],
         };
-        Column { name: name.into(), runs: times.iter().map(run).collect() }
+        Column { runs: times.iter().map(run).collect(), ..Column::new(name) }
     }
 
     #[test]

@@ -74,9 +74,21 @@ pub struct Run {
 pub struct Column {
     pub name: String,
     pub runs: Vec<Run>,
+    /// One of its runs took so long that `--long-runs` limits them.
+    #[serde(default)]
+    pub is_long: bool,
 }
 
 impl Column {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), runs: Vec::new(), is_long: false }
+    }
+
+    /// Whether it is still to make the run of this turn. The first turn is 1.
+    pub fn is_due(&self, turn: usize, long_runs: usize) -> bool {
+        self.runs.len() < turn && (!self.is_long || turn <= long_runs)
+    }
+
     /// The median of its runs, except that no run's violations may hide.
     pub fn value(&self, measure: Measure) -> Option<f64> {
         let values = self.values(measure);

@@ -75,18 +75,17 @@ impl Trial<'_> {
         // Writes and CPU count from the operator's start, so shoal's include labelling the nodes.
         let audit = lab.audit();
         let replicas = self.operator.start(&lab).await?;
-        let base = if measures_shares { Some(Base::take(&replicas).await?) } else { None };
+        let mut base = if measures_shares { Some(Base::take(&replicas).await?) } else { None };
         lab.fleet.add_nodes(first_nodes..self.nodes).await?;
         until_quiet(&lab).await?;
 
-        let watched_before = if measures_shares { usage::watched_mib(&replicas).await? } else { Vec::new() };
+        if let Some(base) = &mut base {
+            base.note_labelling_is_over(&replicas).await?;
+        }
         let start = Instant::now();
         let Run { mut measures, progress } = self.roll_out(&lab, &replicas, start).await?;
         if let Some(base) = base {
             measures.extend(base.largest_shares(&replicas).await?);
-            let watched = usage::watched_mib(&replicas).await?;
-            let in_rollout = watched.iter().zip(&watched_before).map(|(after, before)| after - before);
-            measures.insert(Measure::WatchBytesInRollout, in_rollout.fold(0.0, f64::max));
         }
         measures.insert(Measure::Memory, usage::peak_memory_mib(&replicas)?);
 

@@ -26,15 +26,6 @@ pub fn peak_memory_mib(replicas: &[Replica]) -> Result<f64> {
     Ok(of_each(replicas)?.iter().map(|usage| usage.peak_rss_mib).fold(0.0, f64::max))
 }
 
-/// By replica, since its start.
-pub async fn watched_mib(replicas: &[Replica]) -> Result<Vec<f64>> {
-    let mut each = Vec::new();
-    for replica in replicas {
-        each.push(replica.metrics().await?.sum(WATCH_BYTES) / MIB);
-    }
-    Ok(each)
-}
-
 /// What each replica uses with no nodes.
 pub struct Base {
     since: Instant,
@@ -44,6 +35,8 @@ pub struct Base {
 struct AtRest {
     so_far: Usage,
     cores: f64,
+    /// Its watch traffic until every node had its shard label.
+    labelling_bytes: f64,
 }
 
 impl Base {
@@ -55,8 +48,16 @@ impl Base {
         let at_rest = before.into_iter().zip(after).map(|(before, after)| AtRest {
             so_far: after,
             cores: (after.cpu - before.cpu).div_duration_f64(BASE_PERIOD),
+            labelling_bytes: 0.0,
         });
         Ok(Self { since: Instant::now(), replicas: at_rest.collect() })
+    }
+
+    pub async fn note_labelling_is_over(&mut self, replicas: &[Replica]) -> Result<()> {
+        for (replica, at_rest) in replicas.iter().zip(&mut self.replicas) {
+            at_rest.labelling_bytes = replica.metrics().await?.sum(WATCH_BYTES);
+        }
+        Ok(())
     }
 
     /// For each measure, the most that any replica has.
@@ -74,13 +75,15 @@ impl Base {
     async fn share(&self, replica: &Replica, at_rest: &AtRest) -> Result<Measures> {
         let usage = replica.process.usage()?;
         let metrics = replica.metrics().await?;
+        let watch_bytes = metrics.sum(WATCH_BYTES);
         let cpu_seconds = (usage.cpu - at_rest.so_far.cpu).as_secs_f64();
         let cpu_seconds_at_rest = at_rest.cores * self.since.elapsed().as_secs_f64();
         Ok(Measures::from([
             (Measure::CachedNodes, metrics.sum_where("shoal_shard_objects", "\"Node\"")),
             (Measure::MemoryAboveBase, usage.peak_rss_mib - at_rest.so_far.rss_mib),
             (Measure::CpuAboveBase, cpu_seconds - cpu_seconds_at_rest),
-            (Measure::WatchBytes, metrics.sum(WATCH_BYTES) / MIB),
+            (Measure::WatchBytes, watch_bytes / MIB),
+            (Measure::WatchBytesInRollout, (watch_bytes - at_rest.labelling_bytes) / MIB),
         ]))
     }
 }

@@ -125,6 +125,11 @@ impl Checker {
         self.log.lock().nodes().filter(|node| node.complete.contains_key(rollout)).count()
     }
 
+    /// How many nodes there are, as far as the watch has got.
+    pub fn nodes(&self) -> usize {
+        self.log.lock().nodes().count()
+    }
+
     /// How many nodes are cordoned, as far as the watch has got.
     pub fn cordoned(&self) -> usize {
         self.log.lock().nodes().filter(|node| node.unschedulable).count()
